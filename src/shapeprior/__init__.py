@@ -1,0 +1,6 @@
+"""Learn a shape model from a few outlined scans, then segment and measure the rest."""
+
+import lazy_loader
+
+# The names in __init__.pyi load on first use, so that the command line starts at once.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""Many cases on a process pool or a cluster."""

@@ -1,0 +1,1 @@
+"""Grading and straightening pork middles, in memory."""

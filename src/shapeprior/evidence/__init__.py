@@ -1,0 +1,1 @@
+"""Energies that say how well a shape's occupancy explains a scan."""

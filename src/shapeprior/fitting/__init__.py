@@ -1,0 +1,1 @@
+"""Locating an object, and fitting any shape model to any evidence."""

@@ -1,0 +1,90 @@
+"""Similarity transforms from a model's frame to the world."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapeprior.storable import storable
+
+
+def rotation_generators(ndim: int) -> np.ndarray:
+    """The skew matrices of unit turns: one in 2D, and about x, y and z in 3D."""
+    if ndim == 2:
+        return np.array([[[0.0, -1.0], [1.0, 0.0]]])
+    return np.cross(np.eye(3)[np.newaxis], np.eye(3)[:, np.newaxis])
+
+
+def rotation_matrix(turn: np.ndarray) -> np.ndarray:
+    """The rotation by (..., 1) angles in 2D or (..., 3) rotation vectors in 3D, in radians."""
+    turn = np.asarray(turn, float)
+    ndim = 2 if turn.shape[-1] == 1 else 3
+    skew = np.tensordot(turn, _GENERATORS[ndim], 1)
+    angle = np.sqrt((turn**2).sum(-1))[..., np.newaxis, np.newaxis] / np.pi
+    return np.eye(ndim) + np.sinc(angle) * skew + np.sinc(angle / 2) ** 2 / 2 * skew @ skew
+
+
+def rotation_vector(rotation: np.ndarray) -> np.ndarray:
+    """The inverse of `rotation_matrix`, for one matrix."""
+    if len(rotation) == 2:
+        return np.array([np.arctan2(rotation[1, 0], rotation[0, 0])])
+    from scipy.spatial.transform import Rotation
+
+    return Rotation.from_matrix(np.array(rotation)).as_rotvec()
+
+
+def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
+    """The proper rotation closest to each of (..., ndim, ndim) matrices."""
+    left, _, right = np.linalg.svd(matrix)
+    left[..., -1] *= np.sign(np.linalg.det(left @ right))[..., np.newaxis]
+    return left @ right
+
+
+_GENERATORS = {ndim: rotation_generators(ndim) for ndim in (2, 3)}
+
+
+@storable("pose")
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """world = scale · rotation · model + translation."""
+
+    rotation: np.ndarray
+    scale: float
+    translation: np.ndarray
+
+    @classmethod
+    def identity(cls, ndim: int) -> Pose:
+        return cls(np.eye(ndim), 1.0, np.zeros(ndim))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.translation)
+
+    @property
+    def linear(self) -> np.ndarray:
+        return self.scale * self.rotation
+
+    @property
+    def turn(self) -> np.ndarray:
+        """The rotation as an angle (2D) or a rotation vector (3D), in radians."""
+        return rotation_vector(self.rotation)
+
+    def to_world(self, points: np.ndarray) -> np.ndarray:
+        return points @ self.linear.T + self.translation
+
+    def to_model(self, points: np.ndarray) -> np.ndarray:
+        return (points - self.translation) @ (self.rotation / self.scale)
+
+    def inverse(self) -> Pose:
+        return Pose(self.rotation.T, 1 / self.scale, self.to_model(np.zeros(self.ndim)))
+
+    def __matmul__(self, inner: Pose) -> Pose:
+        """The pose that applies `inner` first."""
+        return Pose(
+            self.rotation @ inner.rotation, self.scale * inner.scale, self.to_world(inner.translation)
+        )
+
+    def __repr__(self) -> str:
+        turn, shift = np.degrees(self.turn).round(1).tolist(), self.translation.round(2).tolist()
+        return f"Pose(turn {turn}°, scale {self.scale:.3f}, translation {shift})"

@@ -1,0 +1,1 @@
+"""Training and segmenting, in memory."""

@@ -1,0 +1,1 @@
+"""Shape models, alignment, Kendall space and correspondence."""
