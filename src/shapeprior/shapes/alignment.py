@@ -1,0 +1,207 @@
+"""Bringing outlined objects into one frame (Hansen 2005, 11.4, on distance maps as in 18.2)."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from shapeprior.compiled import in_threads
+from shapeprior.geometry.distance import signed_distance
+from shapeprior.geometry.frame import Frame
+from shapeprior.geometry.grid import Grid
+from shapeprior.geometry.image import LabelMap
+from shapeprior.geometry.motion import motion_jacobian, pose_of
+from shapeprior.geometry.pose import Pose, nearest_rotation, rotation_matrix
+from shapeprior.geometry.sampling import Field
+
+MOST_GRID_VOXELS = 150_000
+# Another orientation must match this much better than upright: round objects match any.
+TURN_ADVANTAGE = 0.7
+
+
+def band_weights(distances: np.ndarray, voxel: float) -> np.ndarray:
+    """How much a signed distance matters: most at the outline, little beyond a few voxels."""
+    return 1 / (1 + (distances / np.float32(3 * voxel)) ** 2) ** 2
+
+
+def reach(frame: Frame) -> float:
+    """How far from an outline distances are kept."""
+    return max(0.6 * frame.radius, 6 * frame.voxel)
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """One case's signed distances, with points in and around it for matching it to others."""
+
+    labels: LabelMap
+    field: Field
+    points: np.ndarray
+    centroid: np.ndarray
+    covariance: np.ndarray
+
+    @classmethod
+    def of(cls, labels: LabelMap, label_count: int, frame: Frame) -> Outline:
+        """`labels` are numbered from 1, and should have `reach(frame)` of the scan around them."""
+        grid = labels.grid
+        limit = 1.5 * reach(frame)
+        distances = np.stack(
+            [
+                signed_distance(labels.voxels == 1 + label, grid.spacing, limit)
+                for label in range(label_count)
+            ],
+            -1,
+        )
+        rng = np.random.default_rng(0)
+
+        def some(mask: np.ndarray, count: int) -> np.ndarray:
+            chosen = np.flatnonzero(mask)
+            chosen = rng.choice(chosen, count, replace=False) if len(chosen) > count else chosen
+            return grid.to_world(np.column_stack(np.unravel_index(chosen, grid.shape)))
+
+        inside = some(labels.voxels > 0, 20_000)
+        offsets = inside - inside.mean(0)
+        covariance = offsets.T @ offsets / len(inside) + grid.axes @ grid.axes.T / 12
+        near = some(distances.min(-1) < reach(frame) / 2, 1000)
+        return cls(labels, Field(grid, distances), near, inside.mean(0), covariance)
+
+    @property
+    def size(self) -> float:
+        return float(np.sqrt(np.trace(self.covariance)))
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        return self.field.values.reshape(-1, self.field.values.shape[-1]).min(0) < 0
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        return self.field.at(self.points)
+
+
+@dataclass(frozen=True, eq=False)
+class AlignedShapes:
+    """Training shapes in the model frame; `poses` take that frame to each case's world.
+
+    `distances` is (cases, *grid.shape, labels). Where a case lacks a label, or its scan ends, it
+    holds the mean of the others. `outlines` keep each case in its own world.
+    """
+
+    frame: Frame
+    grid: Grid
+    distances: np.ndarray
+    poses: tuple[Pose, ...]
+    outlines: tuple[Outline, ...]
+
+    @cached_property
+    def mean(self) -> Field:
+        return Field(self.grid, self.distances.mean(0))
+
+
+def align(outlines: Sequence[Outline], frame: Frame) -> AlignedShapes:
+    """Align by moments, then jointly to the emerging mean, from coarse to fine."""
+    size = float(np.exp(np.mean([np.log(outline.size) for outline in outlines])))
+    frame = replace(frame, radius=size)
+    upright = [Pose(frame.upright(each.labels.grid), each.size / size, each.centroid) for each in outlines]
+    typical = min(
+        range(len(outlines)), key=lambda i: (-outlines[i].present.sum(), abs(np.log(upright[i].scale)))
+    )
+    shapes = _resampled([outlines[typical]], [upright[typical]], frame, coarseness=2)
+    for coarseness in (2, 2, 1):
+        poses = [
+            _best_pose(outline, start, shapes)
+            if len(shapes.poses) == 1
+            else refine_pose(outline, pose, shapes)[0]
+            for outline, start, pose in zip(outlines, upright, itertools.cycle(shapes.poses))
+        ]
+        shapes = _resampled(outlines, _centred(poses, upright), frame, coarseness)
+    return shapes
+
+
+def refine_pose(outline: Outline, pose: Pose, shapes: AlignedShapes, steps: int = 5) -> tuple[Pose, float]:
+    """Gauss-Newton on the difference between a case's distances and the mean's, and what remains."""
+    frame, mean = shapes.frame, shapes.mean
+    near = np.nonzero((outline.targets < reach(frame) / 2 * pose.scale) & outline.present)
+    world, labels, targets = outline.points[near[0]], near[1], outline.targets[near]
+    selection = np.eye(len(outline.present), dtype=np.float32)[labels]
+    units, tolerance = frame.motion_units, max(0.2 * frame.radius, 2 * frame.voxel) * pose.scale
+    scale_column = len(frame.free_turns)
+    for _ in range(steps):
+        points = pose.to_model(world)
+        distances = mean.at(points)[np.arange(len(points)), labels]
+        jacobian = motion_jacobian(points, mean.slope(points, selection))
+        jacobian[:, scale_column] += distances
+        jacobian *= pose.scale * units
+        error = pose.scale * distances - targets
+        weighted = jacobian.T / (1 + (error / tolerance) ** 2)
+        # Damping leaves alone what the shape does not decide, such as a disc's turn.
+        damping = 0.01 * len(error) * frame.voxel**2 * np.eye(len(units))
+        pose = pose @ pose_of(-units * np.linalg.solve(weighted @ jacobian + damping, weighted @ error))
+    return pose, float(np.log1p((error / tolerance) ** 2).mean())
+
+
+def _best_pose(outline: Outline, upright: Pose, shapes: AlignedShapes) -> Pose:
+    """Try upright, and other orientations: all round in a plane, by principal axes in space."""
+    frame = shapes.frame
+    if frame.free_turns.sum() == 1:
+        turns = upright.rotation @ rotation_matrix(np.outer(np.arange(1, 6) * np.pi / 3, frame.free_turns))
+    else:
+        own, theirs = (np.linalg.eigh(each.covariance)[1] for each in (outline, shapes.outlines[0]))
+        turns = np.array([own * signs @ theirs.T for signs in itertools.product([1, -1], repeat=3)])
+        turns = turns[np.linalg.det(turns) > 0]
+    pose, misfit = refine_pose(outline, upright, shapes)
+    rivals = [refine_pose(outline, replace(upright, rotation=turn), shapes, steps=4) for turn in turns]
+    rival, rival_misfit = min(rivals, key=lambda each: each[1])
+    # The addend is the misfit of mere pixelation, which must not decide.
+    return rival if rival_misfit + 0.01 < TURN_ADVANTAGE * misfit else pose
+
+
+def _centred(poses: Sequence[Pose], upright: Sequence[Pose]) -> list[Pose]:
+    """Move the frame so that the average case is upright, of scale 1, and centred on its centroid."""
+    pairs = list(zip(poses, upright, strict=True))
+    change = Pose(
+        nearest_rotation(
+            np.mean([pose.rotation.T @ start.rotation for pose, start in pairs], 0) + _nudge(poses[0])
+        ),
+        float(np.exp(-np.mean([np.log(pose.scale) for pose in poses]))),
+        np.mean([pose.to_model(start.translation) for pose, start in pairs], 0),
+    )
+    return [pose @ change for pose in poses]
+
+
+def _nudge(pose: Pose) -> np.ndarray:
+    """Keeps the mean rotation defined where turns cancel."""
+    return 1e-6 * np.eye(pose.ndim)
+
+
+def _resampled(
+    outlines: Sequence[Outline], poses: Sequence[Pose], frame: Frame, coarseness: int
+) -> AlignedShapes:
+    inner = np.concatenate(
+        [
+            pose.to_model(each.points[each.targets.min(1) < frame.voxel])
+            for each, pose in zip(outlines, poses, strict=True)
+        ]
+    )
+    low, high = inner.min(0) - reach(frame), inner.max(0) + reach(frame)
+    spacing = np.maximum(frame.spacing, coarseness * frame.voxel)
+    while np.prod((high - low) / spacing + 1) * coarseness**frame.ndim > MOST_GRID_VOXELS:
+        spacing = np.maximum(spacing, 1.1 * spacing.min())
+    grid = Grid.regular(np.ceil((high - low) / spacing).astype(int) + 1, spacing, low)
+    points = grid.points()
+
+    def in_frame(case: int) -> tuple[np.ndarray, np.ndarray]:
+        outline, pose = outlines[case], poses[case]
+        world, own = pose.to_world(points), outline.field.grid
+        beyond = np.abs(own.to_index(world) - (np.array(own.shape) - 1) / 2) - np.array(own.shape) / 2
+        seen = (beyond > 0) @ np.ones(frame.ndim) == 0
+        distances = np.minimum(outline.field.at(world) / np.float32(pose.scale), np.float32(reach(frame)))
+        # Where no scan reaches, the objects go on as they were at their scans' edges.
+        return distances, np.outer(np.where(seen, 1, 1e-4), outline.present + 1e-6).astype(np.float32)
+
+    distances, trust = map(np.array, zip(*in_threads(in_frame, range(len(outlines))), strict=True))
+    mean = (distances * trust).sum(0) / trust.sum(0)
+    distances = np.where(trust > 0.5, distances, mean).reshape(len(outlines), *grid.shape, -1)
+    return AlignedShapes(frame, grid, distances, tuple(poses), tuple(outlines))

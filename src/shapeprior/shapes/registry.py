@@ -1,0 +1,16 @@
+"""The shape models that `train` offers. Each loads when it is first asked for."""
+
+from pkgutil import resolve_name
+
+from shapeprior.errors import InputError
+from shapeprior.shapes.model import ShapeModel
+
+SHAPE_MODELS = {
+    "level-set": "shapeprior.shapes.level_set:LevelSetModel",
+}
+
+
+def shape_model(name: str) -> type[ShapeModel]:
+    if name not in SHAPE_MODELS:
+        raise InputError(f"there is no shape model '{name}'; choose from {', '.join(SHAPE_MODELS)}")
+    return resolve_name(SHAPE_MODELS[name])
