@@ -1,0 +1,48 @@
+"""The `shapeprior` command."""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from shapeprior.errors import InputError
+
+app = typer.Typer(
+    help="Learn a shape model from a few outlined CT or MR scans, then segment and measure the rest.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module, name in (("segmenting", None), ("grading", None), ("files", None), ("shapes", "shapes")):
+    if find_spec(f"shapeprior.cli.{module}"):
+        app.add_typer(import_module(f"shapeprior.cli.{module}").app, name=name)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("shapeprior", version("shapeprior"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run one command and exit: 0 when all went well, 1 when some cases failed, 2 when refused."""
+    try:
+        app(arguments, prog_name="shapeprior")
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
