@@ -26,6 +26,16 @@ def thread_count() -> int:
     return max(1, min(cores, int(asked))) if asked.isdigit() else cores
 
 
+def limit_threads(count: int) -> None:
+    """Keep this process, with its numerical libraries, to so many cores."""
+    from threadpoolctl import threadpool_limits
+
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[variable] = str(count)
+    os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = str(count)
+    threadpool_limits(count)
+
+
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Map in order over all cores. How the work is split must not depend on their number."""
     with ThreadPoolExecutor(thread_count()) as pool:

@@ -1,0 +1,135 @@
+"""Where cases run: in this process, in local processes, or on a Dask cluster."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing.connection import Connection
+from typing import TypeVar
+
+from shapeprior.compiled import limit_threads, thread_count
+from shapeprior.errors import InputError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# What a worker needs: the libraries, and a multiple of the largest scan's size on disk.
+_BASE_MEMORY, _MEMORY_PER_FILE_BYTE = 400e6, 16
+
+
+@dataclass(frozen=True)
+class Pool:
+    """An executor, how many calls it may be given ahead, and the errors that mean a dead worker."""
+
+    executor: Executor
+    window: int
+    deaths: tuple[type[BaseException], ...] = (BrokenExecutor,)
+
+
+Opener = Callable[[], AbstractContextManager[Pool]]
+
+
+def choose_workers(jobs: int | None, scheduler: str | None, cases: int, largest_bytes: int) -> Opener:
+    if scheduler is not None:
+        return partial(_cluster, scheduler)
+    if jobs == 1:
+        return _this_process
+    if jobs is None:
+        import psutil
+
+        fitting = psutil.virtual_memory().available // (_BASE_MEMORY + _MEMORY_PER_FILE_BYTE * largest_bytes)
+        jobs = min(thread_count(), int(fitting))
+    return partial(_local_processes, max(1, min(jobs, cases)))
+
+
+def completed(function: Callable[[T], R], items: Sequence[T], opener: Opener) -> Iterator[tuple[T, R | None]]:
+    """Each item with its result, as they finish; None where it killed its worker.
+
+    A death takes innocent items with it, so each item that was lost gets one more try, alone.
+    """
+    waiting, suspects = deque(items), deque[T]()
+    while waiting or suspects:
+        with opener() as pool:
+            alone = bool(suspects)
+            queue, window = (suspects, 1) if alone else (waiting, pool.window)
+            for item, future in _until_a_death(function, queue, window, pool):
+                if not isinstance(future.exception(), pool.deaths):
+                    yield item, future.result()
+                elif alone:
+                    yield item, None
+                else:
+                    suspects.append(item)
+
+
+def _until_a_death(
+    function: Callable[[T], R], queue: deque[T], window: int, pool: Pool
+) -> Iterator[tuple[T, Future[R]]]:
+    running: dict[Future[R], T] = {}
+    healthy = True
+    while running or (queue and healthy):
+        try:
+            while queue and healthy and len(running) < window:
+                future = pool.executor.submit(function, queue[0])
+                running[future] = queue.popleft()
+        except BrokenExecutor:
+            healthy = False
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            healthy &= not isinstance(future.exception(), pool.deaths)
+            yield running.pop(future), future
+
+
+class _Immediate(Executor):
+    def submit(self, function: Callable[..., R], /, *args: object, **kwargs: object) -> Future[R]:
+        future: Future[R] = Future()
+        future.set_result(function(*args, **kwargs))
+        return future
+
+
+@contextmanager
+def _this_process() -> Iterator[Pool]:
+    yield Pool(_Immediate(), window=1)
+
+
+@contextmanager
+def _local_processes(count: int) -> Iterator[Pool]:
+    # A forked worker is ready at once, but forking is safe only on Linux and without other threads.
+    forkable = sys.platform == "linux" and threading.active_count() == 1
+    context = multiprocessing.get_context("fork" if forkable else "spawn")
+    lifeline, our_end = context.Pipe(duplex=False)
+    setup = max(1, thread_count() // count), lifeline, our_end
+    with ProcessPoolExecutor(count, context, _start_worker, setup) as executor, lifeline, our_end:
+        yield Pool(executor, window=2 * count)
+
+
+def _start_worker(threads: int, lifeline: Connection, parents_end: Connection) -> None:
+    def leave_with_parent() -> None:
+        multiprocessing.connection.wait([lifeline])
+        os._exit(0)
+
+    parents_end.close()
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    limit_threads(threads)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Pool]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError as error:
+        raise InputError("a cluster needs Dask; install shapeprior with its extra [cluster]") from error
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{address}: no Dask scheduler answers; start `dask scheduler` and give its address"
+        ) from error
+    with client:
+        yield Pool(client.get_executor(pure=False), window=1000, deaths=(KilledWorker,))
