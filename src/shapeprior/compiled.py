@@ -1,29 +1,96 @@
 """How hot loops are compiled, and how they share the cores."""
 
+import logging
 import os
+import tempfile
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, update_wrapper
+from pathlib import Path
 from typing import Any, TypeVar
-
-import numba
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 # Everything but the assumption that no value is NaN or infinite.
 _FAST_MATH = {"contract", "reassoc", "nsz", "arcp", "afn"}
+_PREPARING = threading.Lock()
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a loop once, cache it on disk, and let it run beside other threads."""
-    return numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    return update_wrapper(_Kernel(function), function)
+
+
+class _Kernel:
+    """Stands in for Numba's function, so that a command which runs no loop never loads Numba."""
+
+    def __init__(self, function: Callable[..., Any]):
+        self._function = function
+        self._compiled: Any = None
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return (self._compiled or self._prepare())(*arguments, **named)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What Numba asks for when one kernel calls another."""
+        return self._prepare()._numba_type_
+
+    def _prepare(self) -> Any:
+        with _PREPARING:
+            if self._compiled is None:
+                self._compiled = _cached(self._function)
+        return self._compiled
+
+
+def _cached(function: Callable[..., Any]) -> Any:
+    import numba
+
+    _announce_compiling()
+    compiler = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+    try:
+        return compiler(function)
+    except RuntimeError:  # Numba can write neither beside the package nor in the home folder.
+        numba.config.CACHE_DIR = _private_folder()  # type: ignore[attr-defined]
+        return compiler(function)
+
+
+def _private_folder() -> str:
+    """A temporary folder that lasts between runs, unless someone else could plant code in it."""
+    if hasattr(os, "getuid"):
+        folder = Path(tempfile.gettempdir(), f"shapeprior-{os.getuid()}")
+        folder.mkdir(0o700, exist_ok=True)
+        state = folder.lstat()
+        if state.st_uid == os.getuid() and not state.st_mode & 0o077:
+            return str(folder)
+    return tempfile.mkdtemp(prefix="shapeprior-")
+
+
+@cache
+def _announce_compiling() -> None:
+    from numba.core import event
+
+    class Notice(event.Listener):
+        given = False
+
+        def on_start(self, started: event.Event) -> None:
+            if not self.given and started.data["dispatcher"].py_func.__module__.startswith("shapeprior."):
+                self.given = True
+                logging.getLogger(__name__).warning("Compiling for this processor; later runs start at once.")
+
+        def on_end(self, ended: event.Event) -> None:
+            pass
+
+    event.register("numba:compile", Notice())
 
 
 def thread_count() -> int:
-    """The cores that this process may use: NUMBA_NUM_THREADS, capped by OMP_NUM_THREADS."""
-    cores = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores, int(asked))) if asked.isdigit() else cores
+    """The cores that this process may use, capped by OMP_NUM_THREADS and NUMBA_NUM_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    caps = (os.environ.get(variable, "") for variable in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
+    return max(1, min([cores, *(int(cap) for cap in caps if cap.isdigit())]))
 
 
 def limit_threads(count: int) -> None:
