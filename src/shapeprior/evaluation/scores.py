@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from shapeprior.errors import InputError
-from shapeprior.geometry.grid import Box
+from shapeprior.evaluation.boundaries import Boundaries
 from shapeprior.geometry.image import LabelMap
+from shapeprior.geometry.sampling import bounding_box
 
 _LEAST_OVERLAP, _MOST_OVER_SEGMENTATION = 0.75, 0.25
 
@@ -60,31 +60,42 @@ def score_labels(predicted: LabelMap, truth: LabelMap) -> list[LabelScore]:
     """Score each label that occurs in either map, on the slices where the truth is known."""
     if not truth.grid.matches(predicted.grid):
         raise InputError(f"the prediction is on {predicted.grid} but the truth is on {truth.grid}")
-    box = bounding_box(np.logical_or(predicted.voxels, truth.voxels))
-    known = np.broadcast_to(True if truth.known is None else truth.known, truth.grid.shape)[box]
-    found, true = (np.ascontiguousarray(labels.voxels[box] * known) for labels in (predicted, truth))
-    (found_values, found_points), (true_values, true_points) = _boundary(found, known), _boundary(true, known)
-    scores = []
-    for value in np.union1d(found_values, true_values).astype(int).tolist():
-        found_mask, true_mask = found == value, true == value
-        size, true_size, shared = map(np.count_nonzero, (found_mask, true_mask, found_mask & true_mask))
-        hd95 = mean_distance = boundary_mse = rrb = math.inf
-        if size and true_size:
-            ours, theirs = found_points[found_values == value], true_points[true_values == value]
-            there, back = _distances(ours, theirs, true.shape, truth.grid.axes)
-            signed = np.where(true_mask.ravel()[ours], -there, there)
-            hd95 = max(_percentile95(there), _percentile95(back))
-            mean_distance = float((there.sum() + back.sum()) / (there.size + back.size))
-            boundary_mse, rrb = float(signed @ signed / signed.size), float(signed.var())
-        volumes = (float(count * truth.grid.voxel_volume) for count in (size, true_size))
-        shares = (
-            (float(shared / true_size), float(size - shared) / float(true_size))
-            if true_size
-            else (0.0, math.inf)
-        )
-        dice = float(2 * shared / (size + true_size))
-        scores.append(LabelScore(value, dice, hd95, mean_distance, *volumes, *shares, boundary_mse, rrb))
-    return scores
+    either = np.logical_or(predicted.voxels, truth.voxels)
+    if not either.any():
+        return []
+    box = bounding_box(either)
+    known = None if truth.known is None else np.broadcast_to(truth.known, truth.grid.shape)[box]
+    found, true = (Boundaries(labels.voxels[box], truth.grid.axes, known) for labels in (predicted, truth))
+    return [
+        _score(value, found, true, truth.grid.voxel_volume) for value in sorted(found.values | true.values)
+    ]
+
+
+def _score(value: int, found: Boundaries, true: Boundaries, voxel_volume: float) -> LabelScore:
+    found_mask, true_mask = found.labels == value, true.labels == value
+    size, true_size, shared = (
+        int(np.count_nonzero(m)) for m in (found_mask, true_mask, found_mask & true_mask)
+    )
+    hd95 = mean_distance = boundary_mse = rrb = math.inf
+    if size and true_size:
+        ours, theirs = found.of(value), true.of(value)
+        there, back = true.distances(value, ours), found.distances(value, theirs)
+        hd95 = max(_percentile95(there), _percentile95(back))
+        mean_distance = float((there.sum() + back.sum()) / (there.size + back.size))
+        signed = np.where(true_mask.take(ours), -there, there)
+        boundary_mse, rrb = float(signed @ signed / signed.size), float(signed.var())
+    return LabelScore(
+        label=value,
+        dice=2 * shared / (size + true_size),
+        hd95=hd95,
+        mean_distance=mean_distance,
+        volume=size * voxel_volume,
+        true_volume=true_size * voxel_volume,
+        overlap=shared / true_size if true_size else 0.0,
+        over_segmentation=(size - shared) / true_size if true_size else math.inf,
+        boundary_mse=boundary_mse,
+        rrb=rrb,
+    )
 
 
 def case_mean(scores: Sequence[LabelScore], measure: str = "dice") -> float:
@@ -106,7 +117,7 @@ def summarise(cases: Sequence[Sequence[LabelScore]]) -> dict[str, float]:
 
 
 def summarise_label(scores: Sequence[LabelScore]) -> dict[str, float | None]:
-    """Figures over the cases whose truth holds the label. As in Hansen 2005, his measures average successes."""
+    """Figures over the cases whose truth holds the label. Hansen's measures count only successes."""
     present = [score for score in scores if score.true_volume]
     successes = [score for score in present if score.success]
 
@@ -123,46 +134,6 @@ def summarise_label(scores: Sequence[LabelScore]) -> dict[str, float | None]:
         "success_rate": mean("success", present),
         "strict_success_rate": mean("strict_success", present),
     } | {measure: mean(measure, successes) for measure in hansen}
-
-
-def bounding_box(mask: np.ndarray) -> Box:
-    """The least box around all that is not zero, or the first voxel if there is nothing."""
-    box = [slice(None)] * mask.ndim
-    for axis in np.argsort(np.abs(mask.strides))[::-1].tolist():
-        others = tuple(other for other in range(mask.ndim) if other != axis)
-        filled = np.flatnonzero(mask[tuple(box)].any(others))
-        box[axis] = slice(int(filled[0]), int(filled[-1]) + 1) if filled.size else slice(0, 1)
-    return tuple(box)
-
-
-def _boundary(labels: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The values and flat indices of labelled voxels that share a face with another value or the outside."""
-    edge = np.zeros(labels.shape, bool)
-    for axis in range(labels.ndim):
-        values, marks, seen = (array.swapaxes(0, axis) for array in (labels, edge, known))
-        change = values[1:] != values[:-1]
-        if seen.strides[0]:
-            change &= seen[1:] & seen[:-1]
-        marks[1:] |= change
-        marks[:-1] |= change
-        marks[0] = marks[-1] = True
-    points = np.flatnonzero(edge & (labels != 0))
-    return labels.ravel()[points], points
-
-
-def _distances(
-    first: np.ndarray, second: np.ndarray, shape: tuple[int, ...], axes: np.ndarray
-) -> list[np.ndarray]:
-    """From each voxel of either set of flat indices to the nearest of the other."""
-    sets = [(flat, np.transpose(np.unravel_index(flat, shape)) @ axes.T) for flat in (first, second)]
-    both_ways = []
-    for (flat, points), (other_flat, other_points) in (sets, sets[::-1]):
-        apart = other_flat.take(other_flat.searchsorted(flat), mode="clip") != flat
-        tree = cKDTree(other_points, leafsize=24, balanced_tree=False, compact_nodes=False)
-        distances = np.zeros(len(flat))
-        distances[apart] = tree.query(points[apart])[0]
-        both_ways.append(distances)
-    return both_ways
 
 
 def _percentile95(values: np.ndarray) -> float:
