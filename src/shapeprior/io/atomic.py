@@ -1,0 +1,44 @@
+"""Files that appear whole or not at all, and never in place of an input."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from shapeprior.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def atomic_path(path: PathLike, scratch: PathLike | None = None) -> Iterator[Path]:
+    """Yield a temporary path with the same extension, and rename it to `path` once it is written.
+
+    It lies beside `path`, or in `scratch`, a folder on the same file system, where a folder must hold
+    nothing but finished files even after a kill.
+    """
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give the name of a file to write")
+    folder = path.parent if scratch is None else Path(scratch)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    temporary = folder / f".partial-{secrets.token_hex(6)}{''.join(path.suffixes[-2:])[-16:]}"
+    try:
+        yield temporary
+        with temporary.open("r+b") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def refuse_overwriting(output: PathLike, inputs: Iterable[PathLike]) -> None:
+    """Refuse an output that is one of the inputs, or a folder that holds one, under any name or link."""
+    output = Path(output)
+    if not output.exists():
+        return
+    for given in map(Path, inputs):
+        if given.exists() and any(output.samefile(place) for place in (given, *given.resolve().parents)):
+            raise InputError(f"writing {output} would overwrite the input {given}; choose another output")

@@ -1,0 +1,47 @@
+"""A checked training set."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from shapeprior.errors import InputError
+from shapeprior.geometry.case import Case
+from shapeprior.io.sources import ScanSource
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An error stops training; a warning does not. `case` is empty for the set as a whole."""
+
+    case: str
+    severity: Literal["error", "warning"]
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.case}: {self.message}" if self.case else self.message
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """The cases that could be read, the files of their scans by case name, and all findings by case."""
+
+    cases: tuple[Case, ...]
+    findings: tuple[Finding, ...] = ()
+    sources: Mapping[str, ScanSource] = field(default_factory=dict)
+
+    @property
+    def errors(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.severity == "error")
+
+    def raise_errors(self) -> None:
+        """Refuse the set if it has errors, listing them all."""
+        if len(self.errors) == 1:
+            raise InputError(str(self.errors[0]))
+        if self.errors:
+            listed = "".join(f"\n  {error}" for error in self.errors)
+            raise InputError(f"the training set has {len(self.errors)} errors:{listed}")
+
+    def __repr__(self) -> str:
+        warnings = len(self.findings) - len(self.errors)
+        lines = "".join(f"\n  {finding.severity}: {finding}" for finding in self.findings)
+        return f"TrainingSet({len(self.cases)} cases, {len(self.errors)} errors, {warnings} warnings){lines}"

@@ -1,0 +1,36 @@
+"""Volumes that were outlined on every few slices only."""
+
+import numpy as np
+
+
+def outlined_slices(mask: np.ndarray) -> tuple[int, np.ndarray] | None:
+    """The axis and the outlined slices of a 3D mask that is mostly lone slices with gaps between them.
+
+    Specks and structures that merely lie apart do not count: the slices must cover each other.
+    """
+    for axis in (2, 1, 0):
+        slices = np.moveaxis(mask, axis, 0)
+        areas = slices.sum((1, 2))
+        filled = np.flatnonzero(areas)
+        steps = np.diff(filled)
+        if not (steps > 1).any():
+            continue
+        padded = np.pad(areas, 1)
+        lone = (padded[:-2] == 0) & (padded[2:] == 0)
+        gaps = np.flatnonzero(steps > 1)
+        if areas[lone].sum() < 0.4 * areas.sum():
+            continue
+        pairs = list(zip(filled[gaps], filled[gaps + 1], strict=True))
+        shared = sum(np.count_nonzero(slices[a] & slices[b]) for a, b in pairs)
+        if shared >= 0.3 * sum(min(areas[a], areas[b]) for a, b in pairs) and shared >= 0.05 * areas.max():
+            return axis, filled
+    return None
+
+
+def known_slices(shape: tuple[int, ...], axis: int, outlined: np.ndarray) -> np.ndarray:
+    """What is known, to broadcast over the grid: outlined slices, and those a full gap beyond the ends."""
+    gap = int(np.diff(outlined).max())
+    known = np.ones(shape[axis], bool)
+    known[max(outlined[0] - gap + 1, 0) : outlined[-1] + gap] = False
+    known[outlined] = True
+    return known.reshape([-1 if other == axis else 1 for other in range(len(shape))])

@@ -1,0 +1,1 @@
+"""DICOM: series as scans, segmentations and structure sets as labels."""

@@ -1,0 +1,62 @@
+"""PNG, JPEG and BMP, through Pillow.
+
+Their resolution describes a printer or a screen, so they have no spacing. A picture is turned as its
+EXIF orientation says, which is how viewers show it.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from shapeprior.errors import InputError
+from shapeprior.geometry.grid import Grid
+from shapeprior.io.formats.stored import Stored
+
+_FORMATS = ("PNG", "JPEG", "BMP")
+
+
+def read(path: Path) -> Stored:
+    with _opened(path) as picture:
+        # Pillow's own getexif decodes a whole PNG in search of the tag.
+        turned = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
+        grid = Grid.regular(picture.size[::-1] if turned else picture.size)
+        channels = 3 if picture.mode == "CMYK" else len(picture.getbands())
+        palette = _palette(picture) if picture.mode == "P" else None
+
+    def load() -> np.ndarray:
+        with _opened(path) as picture:
+            if "exif" in picture.info:
+                ImageOps.exif_transpose(picture, in_place=True)
+            plain = {"CMYK": "RGB", "1": "L"}.get(picture.mode)
+            return np.atleast_3d(np.asarray(picture.convert(plain) if plain else picture)).T
+
+    return Stored(grid, load, channels, "colour", palette)
+
+
+def write(path: Path, grid: Grid, voxels: np.ndarray, names: Mapping[int, str], header: Any) -> None:
+    deep = voxels.dtype == np.uint16 and len(voxels) == 1 and path.suffix.lower() == ".png"
+    if grid.ndim != 2 or not (deep or (voxels.dtype == np.uint8 and len(voxels) in (1, 3))):
+        raise InputError(
+            f"this format cannot hold {len(voxels)} × {voxels.dtype} on {grid}; use .tif or .nii.gz"
+        )
+    pixels = np.ascontiguousarray(voxels[0].T if len(voxels) == 1 else voxels.T)
+    Image.fromarray(pixels).save(path, compress_level=1)
+
+
+def _opened(path: Path) -> Image.Image:
+    try:
+        return Image.open(path, formats=_FORMATS)
+    except Image.DecompressionBombError:
+        limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
+        raise InputError(
+            f"it is beyond the limit of {limit:,} pixels for a picture; crop or downsample it"
+        ) from None
+
+
+def _palette(picture: Image.Image) -> np.ndarray:
+    picture.apply_transparency()
+    colours = np.reshape(picture.getpalette("RGBA") or [], (-1, 4))
+    return np.pad(colours, ((0, 256 - len(colours)), (0, 0))).astype(np.uint8)

@@ -1,0 +1,1 @@
+"""What the numbers, colours and names in people's mask files mean."""

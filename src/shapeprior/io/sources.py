@@ -1,0 +1,116 @@
+"""One scan on disk, known by name before it is read."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from shapeprior.errors import InputError, naming
+from shapeprior.geometry.image import Image
+from shapeprior.io.channels import Spacing, intensities, with_spacing
+from shapeprior.io.formats.planes import flattened
+from shapeprior.io.formats.registry import format_of, suffix_of
+from shapeprior.io.formats.stored import Stored
+from shapeprior.io.opening import open_file
+from shapeprior.io.regridding import reordered
+
+
+@dataclass(frozen=True)
+class ScanSource:
+    """`paths` are one file, one file per channel, or the files of a DICOM series.
+
+    `channels` is how many are expected, if that is known. A scan that was found but cannot be used has a
+    `problem`, which `read` raises, so that it fails alone.
+    """
+
+    name: str
+    paths: tuple[Path, ...]
+    is_dicom: bool = False
+    channels: int | None = None
+    problem: str | None = None
+
+    @property
+    def location(self) -> Path:
+        """The file, or a series' folder."""
+        return self.paths[0].parent if self.is_dicom and len(self.paths) > 1 else self.paths[0]
+
+    @property
+    def is_picture(self) -> bool:
+        entry = format_of(self.paths[0])
+        return entry is not None and entry.picture
+
+    @property
+    def label_suffix(self) -> str:
+        """The extension of this scan's label file: its own, or the nearest that holds labels in one file."""
+        entry, suffix = format_of(self.paths[0]), suffix_of(self.paths[0])
+        if entry is None or self.is_dicom:
+            return ".nii.gz"
+        return suffix if suffix in entry.suffixes else entry.suffixes[0]
+
+    @property
+    def map_suffix(self) -> str:
+        """The extension of a file of fractions on this scan's grid, such as probabilities."""
+        return ".tif" if self.label_suffix in (".png", ".bmp") else self.label_suffix
+
+    def fingerprint(self) -> str:
+        """Changes whenever one of the scan's files does, without reading their voxels."""
+        facts: list[object] = []
+        try:
+            entry = format_of(self.paths[0])
+            detached = (
+                entry is not None and not self.is_picture and suffix_of(self.paths[0]) in entry.read_only
+            )
+            others = [other for path in self.paths if detached for other in open_file(path).companions]
+            for path in (*self.paths, *others):
+                status = path.stat()
+                facts.append((str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        except (OSError, InputError) as error:
+            facts.append(str(error))
+        return hashlib.sha256(ascii((facts, self.channels, self.problem)).encode()).hexdigest()
+
+    def open(self) -> Stored:
+        """The header of the series, or of the first channel's file."""
+        if self.problem is not None:
+            raise InputError(self.problem)
+        if not self.is_dicom:
+            return open_file(self.paths[0])
+        from shapeprior.io.dicom.series import open_series
+
+        with naming(self.location):
+            return open_series(self.paths)
+
+    def read(self, spacing: Spacing = None) -> Image:
+        """`spacing`, in millimetres with x first, is for files that state none."""
+        if self.is_dicom or len(self.paths) == 1 or self.problem is not None:
+            image = _image(self.open(), self.location, self.channels)
+        else:
+            parts = [_image(open_file(path), path, 1) for path in self.paths]
+            image = joined_channels(parts, self.paths)
+        with naming(self.location):
+            return Image(with_spacing(image.grid, spacing), image.voxels)
+
+
+def stored_image(stored: Stored, channels: int | None) -> Image:
+    grid = flattened(stored.grid)
+    return Image(grid, intensities(stored, channels).reshape(-1, *grid.shape))
+
+
+def _image(stored: Stored, path: Path, channels: int | None) -> Image:
+    with naming(path):
+        return stored_image(stored, channels)
+
+
+def joined_channels(parts: Sequence[Image], names: Sequence[object]) -> Image:
+    """Registered contrasts as one scan, on the first one's grid."""
+    grid, channels = parts[0].grid, []
+    for part, name in zip(parts, names, strict=True):
+        voxels = reordered(part.voxels, part.grid, grid)
+        if voxels is None:
+            raise InputError(
+                f"{name} is on another grid than {names[0]} ({part.grid} at {part.grid.origin.round(1)} against "
+                f"{grid} at {grid.origin.round(1)}); register and resample the contrasts onto one grid"
+            )
+        channels.append(voxels)
+    return Image(grid, np.concatenate(channels))

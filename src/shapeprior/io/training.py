@@ -1,0 +1,152 @@
+"""Training folders: `images/` and `labels/`, paired by name."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from shapeprior.errors import InputError, naming
+from shapeprior.geometry.case import Case
+from shapeprior.geometry.image import Image
+from shapeprior.io.atomic import PathLike
+from shapeprior.io.channels import Spacing, with_spacing
+from shapeprior.io.checks.findings import Finding, TrainingSet
+from shapeprior.io.checks.inspection import Draft, inspected
+from shapeprior.io.dataset import Description, read_description
+from shapeprior.io.folders import entries
+from shapeprior.io.labels import label_candidates, only_candidate, read_outline
+from shapeprior.io.masks.outline import Outline
+from shapeprior.io.scans import find_scans
+from shapeprior.io.sources import ScanSource
+
+_MASK_ENDING = re.compile(r"[-_. ](masks?|labels?|seg|segmentation|gt)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A training folder's files by case name, before any is read. Without `images/`, `scans` is None."""
+
+    scans: Mapping[str, ScanSource] | None
+    labels: Mapping[str, list[Path]]
+    description: Description = field(default_factory=Description)
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(self.labels if self.scans is None else self.scans)
+
+
+def is_training_folder(folder: Path) -> bool:
+    return folder.is_dir() and _subfolder(folder, "labels") is not None
+
+
+def find_layout(folder: PathLike) -> Layout:
+    folder = Path(folder)
+    images, labels = _subfolder(folder, "images"), _subfolder(folder, "labels")
+    if labels is None:
+        raise InputError(
+            f"{folder} has no folder labels/; put the scans in images/ and their outlines in labels/"
+        )
+    description, masks = read_description(folder), label_candidates(labels)
+    if not masks:
+        raise InputError(
+            f"{labels} holds no label files; put each scan's outline there, under the scan's name"
+        )
+    if images is None:
+        return Layout(None, masks, description)
+    scans = {scan.name: scan for scan in find_scans(images, description.channels, whole_names=masks)}
+    return Layout(scans, _under_scan_names(masks, scans), description)
+
+
+def read_training_set(
+    folder: PathLike, count: int | None = None, spacing: Spacing = None, threshold: float | None = None
+) -> TrainingSet:
+    """Read and check the first `count` cases by name. What is wrong with a case is a finding, not raised."""
+    layout = find_layout(folder)
+    with naming(folder):
+        names = first_cases(layout.names, count)
+    drafts, findings = [], []
+    for name in names:
+        draft, errors = _read_case(layout, name, spacing, threshold)
+        drafts += [] if draft is None else [draft]
+        findings += [Finding(name, "error", error) for error in errors]
+    for name in sorted(set(layout.labels) - set(layout.names)):
+        message = f"{layout.labels[name][0]} has no scan of the same name in images/, and is not used"
+        findings.append(Finding(name, "warning", message))
+    sources = {name: layout.scans[name] for name in names} if layout.scans else {}
+    return replace(inspected(drafts, findings, layout.description.names), sources=sources)
+
+
+def read_cases(
+    folder: PathLike, count: int | None = None, spacing: Spacing = None, threshold: float | None = None
+) -> list[Case]:
+    """The first `count` cases by name, or one InputError that lists everything wrong with them."""
+    training_set = read_training_set(folder, count, spacing, threshold)
+    training_set.raise_errors()
+    return list(training_set.cases)
+
+
+def first_cases(names: list[str], count: int | None) -> list[str]:
+    if count is not None and not 1 <= count <= len(names):
+        raise InputError(
+            f"{count} cases were asked for, but there are {len(names)}; ask for 1 to {len(names)}"
+        )
+    return names[:count]
+
+
+def _subfolder(folder: Path, role: str) -> Path | None:
+    by_name = {path.name.lower(): path for path in entries(folder)[1]}
+    return by_name.get(role) or by_name.get(f"{role}tr")
+
+
+def _under_scan_names(masks: Mapping[str, list[Path]], scans: Collection[str]) -> dict[str, list[Path]]:
+    """A mask without a scan of exactly its name may differ in letter case, or end in a word like _mask."""
+    unpaired = {name.casefold(): name for name in scans if name not in masks}
+    paired: dict[str, list[Path]] = {}
+    for name, paths in masks.items():
+        if name not in scans:
+            name = unpaired.get(name.casefold()) or unpaired.get(_MASK_ENDING.sub("", name).casefold(), name)
+        paired.setdefault(name, []).extend(paths)
+    return paired
+
+
+def _read_case(
+    layout: Layout, name: str, spacing: Spacing, threshold: float | None
+) -> tuple[Draft | None, list[str]]:
+    image: Image | None = None
+    errors = []
+    if layout.scans is not None:
+        try:
+            image = layout.scans[name].read()
+        except InputError as error:
+            errors.append(str(error))
+        if name not in layout.labels:
+            scan = layout.scans[name].location
+            return None, [
+                *errors,
+                f"{scan} has no labels; add labels/{name} in any format, or move the scan away",
+            ]
+    try:
+        path = only_candidate(layout.labels[name])
+        outline = read_outline(path, None if image is None else image.grid, threshold)
+        # A PNG scan has no spacing, and takes none from its mask: later scans would have none either.
+        with naming(path if layout.scans is None else layout.scans[name].location):
+            grid = with_spacing(outline.labels.grid, spacing)
+    except InputError as error:
+        return None, [*errors, str(error)]
+    if errors:
+        return None, errors
+    if spacing is not None:
+        outline = replace(outline, labels=replace(outline.labels, grid=grid))
+        image = None if image is None else Image(grid, image.voxels)
+    picture = layout.scans is not None and layout.scans[name].is_picture
+    return Draft(name, image, _without_ignored(outline, layout.description.ignored), str(path), picture), []
+
+
+def _without_ignored(outline: Outline, ignored: int | None) -> Outline:
+    labels = outline.labels
+    if ignored not in labels.values:
+        return outline
+    known = np.asarray(labels.voxels != ignored)
+    return replace(outline, labels=replace(labels, voxels=labels.voxels * known, known=known))
