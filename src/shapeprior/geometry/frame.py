@@ -41,6 +41,18 @@ class Frame:
         return self.normal is not None
 
     @property
+    def levels(self) -> int:
+        """How many doublings, starting from one voxel, it takes to see the object's surroundings."""
+        return int(
+            np.clip(np.log2(self.radius / self.voxel) + 1.1, 3, 4 if self.free_turns.sum() == 3 else 6)
+        )
+
+    @property
+    def reach(self) -> float:
+        """How far from an outline its distances matter."""
+        return max(0.6 * self.radius, 6 * self.voxel)
+
+    @property
     def free_turns(self) -> np.ndarray:
         """Which components of a turn may vary."""
         return np.array([True] if self.ndim == 2 else [not self.sliced, not self.sliced, True])

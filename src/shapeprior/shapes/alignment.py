@@ -28,11 +28,6 @@ def band_weights(distances: np.ndarray, voxel: float) -> np.ndarray:
     return 1 / (1 + (distances / np.float32(3 * voxel)) ** 2) ** 2
 
 
-def reach(frame: Frame) -> float:
-    """How far from an outline distances are kept."""
-    return max(0.6 * frame.radius, 6 * frame.voxel)
-
-
 @dataclass(frozen=True, eq=False)
 class Outline:
     """One case's signed distances, with points in and around it for matching it to others."""
@@ -45,9 +40,9 @@ class Outline:
 
     @classmethod
     def of(cls, labels: LabelMap, label_count: int, frame: Frame) -> Outline:
-        """`labels` are numbered from 1, and should have `reach(frame)` of the scan around them."""
+        """`labels` are numbered from 1, and should have `frame.reach` of the scan around them."""
         grid = labels.grid
-        limit = 1.5 * reach(frame)
+        limit = 1.5 * frame.reach
         distances = np.stack(
             [
                 signed_distance(labels.voxels == 1 + label, grid.spacing, limit)
@@ -65,7 +60,7 @@ class Outline:
         inside = some(labels.voxels > 0, 20_000)
         offsets = inside - inside.mean(0)
         covariance = offsets.T @ offsets / len(inside) + grid.axes @ grid.axes.T / 12
-        near = some(distances.min(-1) < reach(frame) / 2, 1000)
+        near = some(distances.min(-1) < frame.reach / 2, 1000)
         return cls(labels, Field(grid, distances), near, inside.mean(0), covariance)
 
     @property
@@ -123,7 +118,7 @@ def align(outlines: Sequence[Outline], frame: Frame) -> AlignedShapes:
 def refine_pose(outline: Outline, pose: Pose, shapes: AlignedShapes, steps: int = 5) -> tuple[Pose, float]:
     """Gauss-Newton on the difference between a case's distances and the mean's, and what remains."""
     frame, mean = shapes.frame, shapes.mean
-    near = np.nonzero((outline.targets < reach(frame) / 2 * pose.scale) & outline.present)
+    near = np.nonzero((outline.targets < frame.reach / 2 * pose.scale) & outline.present)
     world, labels, targets = outline.points[near[0]], near[1], outline.targets[near]
     selection = np.eye(len(outline.present), dtype=np.float32)[labels]
     units, tolerance = frame.motion_units, max(0.2 * frame.radius, 2 * frame.voxel) * pose.scale
@@ -185,7 +180,7 @@ def _resampled(
             for each, pose in zip(outlines, poses, strict=True)
         ]
     )
-    low, high = inner.min(0) - reach(frame), inner.max(0) + reach(frame)
+    low, high = inner.min(0) - frame.reach, inner.max(0) + frame.reach
     spacing = np.maximum(frame.spacing, coarseness * frame.voxel)
     while np.prod((high - low) / spacing + 1) * coarseness**frame.ndim > MOST_GRID_VOXELS:
         spacing = np.maximum(spacing, 1.1 * spacing.min())
@@ -197,7 +192,7 @@ def _resampled(
         world, own = pose.to_world(points), outline.field.grid
         beyond = np.abs(own.to_index(world) - (np.array(own.shape) - 1) / 2) - np.array(own.shape) / 2
         seen = (beyond > 0) @ np.ones(frame.ndim) == 0
-        distances = np.minimum(outline.field.at(world) / np.float32(pose.scale), np.float32(reach(frame)))
+        distances = np.minimum(outline.field.at(world) / np.float32(pose.scale), np.float32(frame.reach))
         # Where no scan reaches, the objects go on as they were at their scans' edges.
         return distances, np.outer(np.where(seen, 1, 1e-4), outline.present + 1e-6).astype(np.float32)
 

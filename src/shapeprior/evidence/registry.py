@@ -1,0 +1,16 @@
+"""The kinds of evidence that `train` offers. Each loads when it is first asked for."""
+
+from pkgutil import resolve_name
+
+from shapeprior.errors import InputError
+from shapeprior.evidence.evidence import Evidence
+
+EVIDENCE_KINDS = {
+    "learned": "shapeprior.evidence.learned:LearnedEvidence",
+}
+
+
+def evidence_kind(name: str) -> type[Evidence]:
+    if name not in EVIDENCE_KINDS:
+        raise InputError(f"there is no evidence '{name}'; choose from {', '.join(EVIDENCE_KINDS)}")
+    return resolve_name(EVIDENCE_KINDS[name])

@@ -1,0 +1,73 @@
+"""From outlined cases to the frame, and to numbered labels at its resolution."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shapeprior.geometry.frame import Frame
+from shapeprior.geometry.grid import Box, Grid
+from shapeprior.geometry.image import LabelMap
+from shapeprior.geometry.sampling import block_mean, bounding_box, reduced_grid
+
+THICK = 2.5
+MOST_OBJECT_VOXELS = 250_000
+MOST_VOXELS_PER_RADIUS = 64
+
+
+def initial_frame(masks: Sequence[LabelMap]) -> Frame:
+    """The working resolution: the scans' own, unless the object is so large that a coarser one will do."""
+    spacing = np.median([np.sort(mask.grid.spacing) for mask in masks], 0)
+    sizes = [_size(mask) for mask in masks]
+    radius, volume = np.median(sizes, 0)
+    voxel = max(spacing[0], radius / MOST_VOXELS_PER_RADIUS)
+    while volume / np.maximum(spacing, voxel).prod() > MOST_OBJECT_VOXELS:
+        voxel += spacing[0]
+    if len(spacing) == 3 and spacing[2] > THICK * max(voxel, spacing[1]):
+        normals = np.array([mask.grid.direction[:, mask.grid.spacing.argmax()] for mask in masks])
+        normal = np.linalg.eigh(normals.T @ normals)[1][:, -1]
+        normal *= np.sign(normal[np.abs(normal).argmax()])
+        return Frame(np.array([voxel, voxel, spacing[2]]), float(radius), normal)
+    return Frame(np.full(len(spacing), voxel), float(radius))
+
+
+def _size(mask: LabelMap) -> tuple[float, float]:
+    """The object's RMS radius, and the volume of its bounding box."""
+    inside = mask.voxels[bounding_box(mask.voxels)] != 0
+    variance = 0.0
+    for axis, step in enumerate(mask.grid.spacing):
+        profile = inside.sum(tuple(other for other in range(inside.ndim) if other != axis))
+        variance += (np.cov(np.arange(len(profile)), aweights=profile, ddof=0) + 1 / 12) * step**2
+    return float(np.sqrt(variance)), inside.size * mask.grid.voxel_volume
+
+
+def object_corners(mask: LabelMap) -> np.ndarray:
+    return mask.grid.cropped(bounding_box(mask.voxels)).corners()
+
+
+def numbered(mask: LabelMap, values: Sequence[int], box: Box, factors: np.ndarray) -> LabelMap:
+    """A box of a mask in blocks of `factors` voxels, with `values` replaced by 1, 2, 3..."""
+    voxels = mask.voxels[box]
+    grid: Grid = reduced_grid(mask.grid.cropped(box), factors)
+    numbers = np.zeros(grid.shape, np.uint8 if len(values) < 256 else np.uint16)
+    known = None if mask.known is None else np.broadcast_to(mask.known, mask.grid.shape)[box]
+    best = block_mean(voxels == 0 if known is None else (voxels == 0) & known, factors)
+    for number, value in enumerate(values, 1):
+        share = block_mean(voxels == value, factors)
+        # A label that blocks would wipe out, such as a thin sheet, takes every block that it touches.
+        wins = share > best if (share > 0.5).sum() > share.sum() / 2 else share > 0
+        numbers[wins], best = number, np.where(wins, share, best)
+    return LabelMap(grid, numbers, known=None if known is None else block_mean(known, factors) > 0)
+
+
+def gaps_filled(labels: LabelMap) -> LabelMap:
+    """Give slices without an outline that of the nearest outlined one. They stay marked as unknown."""
+    if labels.known is None or labels.known.all():
+        return labels
+    from scipy.ndimage import distance_transform_edt
+
+    nearest = distance_transform_edt(
+        ~labels.known, labels.grid.spacing, return_distances=False, return_indices=True
+    )
+    return LabelMap(labels.grid, labels.voxels[tuple(nearest)], known=labels.known)

@@ -1,0 +1,104 @@
+"""Training a segmenter on outlined cases."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from shapeprior.compiled import in_threads
+from shapeprior.evidence.evidence import Example, Scene
+from shapeprior.evidence.registry import evidence_kind
+from shapeprior.evidence.scan import Scan
+from shapeprior.fitting.locating import Template
+from shapeprior.geometry.case import Case
+from shapeprior.geometry.frame import Frame
+from shapeprior.geometry.image import Image, LabelMap
+from shapeprior.geometry.orientation import canonical
+from shapeprior.geometry.pose import rotation_vector
+from shapeprior.geometry.sampling import box_around
+from shapeprior.errors import InputError, naming
+from shapeprior.progress import Progress, silent
+from shapeprior.segmenter.options import TrainingOptions
+from shapeprior.segmenter.preparation import gaps_filled, initial_frame, numbered, object_corners
+from shapeprior.segmenter.segmenter import Segmenter
+from shapeprior.shapes.alignment import AlignedShapes, Outline, align
+from shapeprior.shapes.registry import shape_model
+
+
+def train(
+    cases: Sequence[Case], options: TrainingOptions | None = None, progress: Progress = silent
+) -> Segmenter:
+    options = options or TrainingOptions()
+    shape_class, evidence_class = shape_model(options.shape), evidence_kind(options.evidence)
+    _refuse_unusable(cases, options, evidence_class.needs_scans)
+    shape_rng, evidence_rng, template_rng = np.random.default_rng(options.seed).spawn(3)
+    values = tuple(sorted({value for case in cases for value in case.labels.values}))
+
+    progress("Aligning shapes", 0, 1)
+    masks = [canonical(case.labels)[0] for case in cases]
+    frame = initial_frame(masks)
+
+    def outline(mask: LabelMap) -> tuple[Outline, tuple[slice, ...], np.ndarray]:
+        margin = frame.reach + 2 ** (frame.levels - 1) * frame.voxel
+        box = box_around(mask.grid, object_corners(mask), 1.2 * margin / mask.grid.spacing)
+        factors = frame.reduction(mask.grid.cropped(box), frame.voxel)
+        return Outline.of(gaps_filled(numbered(mask, values, box, factors)), len(values), frame), box, factors
+
+    outlines, boxes, factors = zip(*in_threads(outline, masks), strict=True)
+    shapes = align(outlines, frame)
+    frame = _with_ranges(shapes)
+    shape = shape_class.learn(shapes, shape_rng)
+    progress("Aligning shapes", 1, 1)
+
+    examples = []
+    for case, mask, own, box, factor, pose in zip(
+        cases, masks, outlines, boxes, factors, shapes.poses, strict=True
+    ):
+        if case.image is not None:
+            with naming(case.name):
+                scan = Scan.of(canonical(Image(case.labels.grid, case.image.voxels))[0])
+            scene = Scene(scan, box, factor, frame, frame.voxel * pose.scale)
+            examples.append(Example(scene, own.labels, own.field, pose))
+    evidence = evidence_class.learn(examples, frame, shapes.mean, evidence_rng, progress)
+
+    return Segmenter(
+        options=options,
+        frame=frame,
+        shape=shape,
+        evidence=evidence,
+        template=Template.of(shapes, frame, template_rng),
+        label_values=values,
+        label_names={
+            value: name for case in cases for value, name in case.labels.names.items() if value in values
+        },
+        channels=examples[0].scene.scan.image.channels if examples else 1,
+        calibrated=all(mask.grid.calibrated for mask in masks),
+        case_count=len(cases),
+    )
+
+
+def _refuse_unusable(cases: Sequence[Case], options: TrainingOptions, needs_scans: bool) -> None:
+    if not cases:
+        raise InputError("there are no cases to train on; give at least one outlined scan")
+    for case in cases:
+        if not case.labels.values:
+            raise InputError(f"{case.name}: its mask is empty; outline the object or leave the case out")
+        if needs_scans and case.image is None:
+            raise InputError(
+                f"{case.name}: '{options.evidence}' evidence learns from scans, and this case has only a mask; "
+                "add its scan, or choose evidence that trains from masks alone, such as chan-vese"
+            )
+
+
+def _with_ranges(shapes: AlignedShapes) -> Frame:
+    """Search somewhat beyond the turns and sizes that training saw."""
+    frame = shapes.frame
+    turns = [
+        np.linalg.norm(rotation_vector(frame.upright(outline.labels.grid).T @ pose.rotation))
+        for outline, pose in zip(shapes.outlines, shapes.poses, strict=True)
+    ]
+    sizes = np.abs(np.log([pose.scale for pose in shapes.poses]))
+    turn_range = min(np.pi, np.radians(25) + 1.5 * max(turns))
+    return replace(frame, turn_range=float(turn_range), scale_range=float(0.15 + 1.2 * sizes.max()))
