@@ -1,0 +1,154 @@
+"""The flat board or table on which the meat rests (Hansen 2005, section 2.1.2).
+
+The thesis takes the two strongest rows of edges. Here the board may lie at any angle or be absent, and
+flat skin must not be taken for one. So a board's face is a straight edge that has one material behind
+it, and in front of it air in some places and a load in others.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import contourpy
+import numpy as np
+import shapely
+
+from shapeprior.carcass.stack import AIR, SOLID, Stack, as_hounsfield
+from shapeprior.geometry.curves import first_fall, profiles
+
+_DEPTHS = np.arange(-9, 40.1, 0.5)  # behind the face
+_SHORTEST_EDGE, _LEAST_FREE, _LEAST_WIDTH, _THINNEST = 20.0, 12, 100, 3.5
+_BLUR = 3.0  # how far the board's edge reaches into what lies on it
+
+
+@dataclass(frozen=True)
+class Face:
+    """A board's face in one slice: the points p with `(p / inward).real == offset`.
+
+    It spans `extent` in `(p / inward).imag`. `excess` is what the board adds to air at `_DEPTHS`.
+    """
+
+    inward: complex
+    offset: float
+    extent: tuple[float, float]
+    thickness: float
+    excess: np.ndarray
+
+
+class Board:
+    """A face through all slices, which may slope along the scan."""
+
+    def __init__(self, faces: dict[int, Face], stack: Stack) -> None:
+        rows, columns = (np.arange(size) for size in stack.voxels.shape[1:])
+        points = columns * stack.step.real + 1j * rows[:, None] * stack.step.imag
+        angles = np.angle([face.inward / next(iter(faces.values())).inward for face in faces.values()])
+        self._face = face = list(faces.values())[np.argsort(angles)[len(faces) // 2]]
+        middle = face.inward * complex(face.offset, np.mean(face.extent))
+        slices = np.array(list(faces))
+        shifts = np.array([other.offset - (middle / other.inward).real for other in faces.values()])
+        first, second = np.triu_indices(len(slices), 1)
+        slopes = (shifts[second] - shifts[first]) / (slices[second] - slices[first])
+        slope = np.median(slopes) if len(slopes) else 0.0
+        self._shifts = np.median(shifts - slope * slices) + slope * np.arange(len(stack.voxels))
+        local = points / face.inward - face.offset
+        near = (local.real > self._shifts.min() - _BLUR) & (
+            local.real < self._shifts.max() + face.thickness + _BLUR
+        )
+        near &= (local.imag > face.extent[0] - _BLUR) & (local.imag < face.extent[1] + _BLUR)
+        self._pixels, self._depths = np.flatnonzero(near), local.real[near]
+
+    def remove(self, pixels: np.ndarray, index: int) -> None:
+        """Turn the board into air in one whole slice, leaving the partial volume of what touches it."""
+        values, depths = pixels.ravel()[self._pixels], self._depths - self._shifts[index]
+        behind = (depths > 1.5) & (depths < self._face.thickness)
+        if np.count_nonzero(values[behind] > SOLID) > 0.3 * np.count_nonzero(behind):
+            edge = (depths > -_BLUR) & (depths <= 1.5)
+            values[edge] = np.maximum(values[edge] - np.interp(depths[edge], _DEPTHS, self._face.excess), AIR)
+            values[behind] = AIR
+            pixels.ravel()[self._pixels] = values
+
+
+def find_boards(stack: Stack) -> list[Board]:
+    """The loaded faces that several slices agree on."""
+    count = len(stack.voxels)
+    tried = np.unique((np.arange(0.5, 7) * count / 7).astype(int)).tolist()
+    groups: list[dict[int, Face]] = []
+    for index in tried:
+        for face in _faces(as_hounsfield(stack.voxels[index]), stack.step):
+            for group in groups:
+                last_index, last = next(reversed(group.items()))
+                if _alike(face, last, 2 + 0.4 * stack.pitch * (index - last_index)):
+                    group.setdefault(index, face)
+                    break
+            else:
+                groups.append({index: face})
+    return [Board(group, stack) for group in groups if len(group) > 0.25 * len(tried)]
+
+
+def _alike(face: Face, other: Face, tolerance: float) -> bool:
+    middle = face.inward * complex(face.offset, np.mean(face.extent))
+    return (
+        abs(face.inward - other.inward) < 0.03
+        and abs((middle / other.inward).real - other.offset) < tolerance
+    )
+
+
+def _faces(pixels: np.ndarray, step: complex) -> list[Face]:
+    edges = []
+    for line in contourpy.contour_generator(z=pixels).lines(SOLID):
+        if len(line) > 20:
+            scaled = shapely.linestrings(np.asarray(line) * [step.real, step.imag])
+            corners = shapely.get_coordinates(shapely.simplify(scaled, 0.7 * abs(step), False)) @ [1, 1j]
+            edges += [
+                (a, b) for a, b in zip(corners, corners[1:], strict=False) if abs(b - a) > _SHORTEST_EDGE
+            ]
+    faces: list[Face] = []
+    for start, end in sorted(edges, key=lambda edge: -abs(edge[1] - edge[0]))[:24]:
+        face = _face_along(pixels, step, start, end)
+        if face is not None and not any(_alike(face, other, 2) for other in faces):
+            faces.append(face)
+    return faces
+
+
+def _face_along(pixels: np.ndarray, step: complex, start: complex, end: complex) -> Face | None:
+    """The face that continues a straight edge, if it is one. Contours keep the solid on their left."""
+    middle, inward = (start + end) / 2, 1j * (end - start) / abs(end - start)
+    size = complex(pixels.shape[1] * step.real, pixels.shape[0] * step.imag)
+    along = np.arange(-abs(size), abs(size))
+    points = middle + 1j * inward * along
+    along = along[
+        (points.real > 0) & (points.real < size.real) & (points.imag > 0) & (points.imag < size.imag)
+    ]
+    front, skin_deep = _DEPTHS[_DEPTHS < 4], (_DEPTHS >= 2) & (_DEPTHS <= 3)
+    for reach in (abs(end - start) / 2, abs(end - start) * 2, np.inf):
+        values = profiles(pixels, step, middle + 1j * inward * along, inward, front)
+        edge = first_fall(-values, -SOLID, front)
+        free = (np.abs(edge) < abs(step)) & (values[:, front < -2].max(1) < SOLID) & (np.abs(along) < reach)
+        if free.sum() < _LEAST_FREE:
+            return None
+        slope, shift = np.polyfit(along[free], edge[free], 1)
+        if np.abs(edge[free] - shift - slope * along[free]).mean() > 0.25 * abs(step):
+            return None
+        middle, inward = middle + shift * inward, inward * np.exp(-1j * np.arctan(slope))
+
+    values = profiles(pixels, step, middle + 1j * inward * along, inward, _DEPTHS)
+    bare = np.median(values[free], axis=0)
+    level = bare[skin_deep].mean()
+    unlike = (_DEPTHS > 2) & (np.abs(bare - level) > 45)
+    thickness = _DEPTHS[unlike.argmax()] if unlike.any() else _DEPTHS[-1]
+    if thickness < _THINNEST:
+        return None
+    core = values[:, (_DEPTHS >= 2) & (_DEPTHS <= max(thickness - 1, 3))]
+    solid = core.min(1) > SOLID
+    runs = np.cumsum(~solid)
+    run = solid & (runs == np.bincount(runs[free]).argmax())
+    loaded = run & (values[:, (_DEPTHS >= -8) & (_DEPTHS <= -4)].min(1) > SOLID)
+    if run.sum() < _LEAST_WIDTH or loaded.sum() < 5 or (free & run).sum() < _LEAST_FREE:
+        return None
+    # Flesh that happens to be flat is not this even from side to side.
+    means, noise = core.mean(1), np.median(core[free].std(1))
+    if np.quantile(np.abs(means[run] - np.median(means[free])), 0.85) > 20 + noise:
+        return None
+    local = middle / inward
+    extent = local.imag + along[run][0], local.imag + along[run][-1]
+    return Face(inward, local.real, extent, thickness, bare - bare[0])
