@@ -1,28 +1,24 @@
 """Many scans through one task, so that a run can be stopped at any moment and resumed."""
 
-import errno
 import hashlib
-import pickle
-import shutil
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from importlib.metadata import version
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from shapeprior.batch.ledger import EARLIER, STATE, Ledger, Origin, as_json, file_hash, open_ledger
+from shapeprior.batch.case import Parcel, run_case
+from shapeprior.batch.folder import PROVENANCE, VERSION, check_folder
+from shapeprior.batch.ledger import Ledger, Origin, as_json, open_ledger
 from shapeprior.batch.task import Outcome, Row, Task
 from shapeprior.batch.workers import choose_workers, completed
 from shapeprior.errors import InputError
-from shapeprior.io.scans import Scan
+from shapeprior.io.sources import ScanSource
 from shapeprior.io.tables import write_table
 from shapeprior.progress import Progress, silent
 
-_CASES, _REPORT, _PROVENANCE = "cases.csv", "report.html", "run.json"
-VERSION = version("shapeprior")
+_CASES, _REPORT = "cases.csv", "report.html"
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,7 @@ Reporter = Callable[[Path, Batch, Callable[[str], Outcome]], None]
 
 def run_batch(
     task: Task,
-    scans: Sequence[Scan],
+    scans: Sequence[ScanSource],
     out: Path,
     *,
     report: Reporter | None = None,
@@ -69,7 +65,7 @@ def run_batch(
         )
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs is {jobs}; give at least 1, or None to suit the machine")
-    _check_folder(task, scans, out)
+    check_batch_folder(task, scans, out)
     provenance = {"version": VERSION, **task.settings}
     try:
         with open_ledger(out.absolute()) as ledger:
@@ -86,40 +82,28 @@ def run_batch(
     return batch
 
 
-def _check_folder(task: Task, scans: Sequence[Scan], out: Path) -> None:
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out}: this is a file; name a folder for the results")
-    for name, count in Counter(scan.name.casefold() for scan in scans).items():
-        if count > 1:
-            raise InputError(f"{name}: {count} scans share this case name; rename them")
-    written = [(out / folder).resolve() for folder in (*task.folders, EARLIER)]
-    for parent in {file.resolve().parent for scan in scans for file in _files_read(task, scan)}:
-        if any(parent.is_relative_to(folder) for folder in written):
-            raise InputError(f"{parent}: this input lies where results go; choose another output folder")
-    if not (out / STATE).exists() and not (out / _PROVENANCE).exists():
-        for path in (out / name for name in (*task.folders, *task.tables, _CASES, _REPORT)):
-            if path.is_file() or any(path.glob("*")):
-                raise InputError(f"{path}: this is not from an earlier batch; choose another output folder")
-
-
-def _files_read(task: Task, scan: Scan) -> list[Path]:
-    return [*scan.files, *task.inputs.get(scan.name, ())]
+def check_batch_folder(task: Task, scans: Sequence[ScanSource], out: Path) -> None:
+    inputs = (path for scan in scans for path in (*scan.paths, *task.inputs.get(scan.name, ())))
+    check_folder(out, task.settings["command"], (*task.folders, *task.tables, _CASES, _REPORT), inputs)
 
 
 def _digest(value: object) -> str:
     return hashlib.sha256(as_json(value).encode()).hexdigest()
 
 
-def _inspect(task: Task, scan: Scan, settings: str) -> tuple[Origin, int]:
-    """A case's origin and its size on disk. The time of last change is one that no copy preserves."""
-    states = [(file, file.stat()) for file in _files_read(task, scan) if file.exists()]
-    stamp = _digest([(file, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for file, state in states])
-    return Origin(_digest(scan.files[:1]), stamp, settings), sum(state.st_size for _, state in states)
+def _origin(task: Task, scan: ScanSource, settings: str) -> Origin:
+    # The time of last change is one that no copy or edit can preserve.
+    others = [(path, path.stat().st_ctime_ns) for path in task.inputs.get(scan.name, ())]
+    return Origin(_digest(scan.location), _digest([scan.fingerprint(), others]), settings)
+
+
+def _bytes_on_disk(scan: ScanSource) -> int:
+    return sum(path.stat().st_size for path in scan.paths if path.exists())
 
 
 def _work(
     task: Task,
-    scans: Sequence[Scan],
+    scans: Sequence[ScanSource],
     ledger: Ledger,
     provenance: Row,
     jobs: int | None,
@@ -128,20 +112,17 @@ def _work(
 ) -> int:
     """Bring every case into the ledger, and return how many were there already."""
     settings = _digest(provenance)
-    inspected = {scan.name: _inspect(task, scan, settings) for scan in scans}
-    finished, cleared = ledger.review({name: origin for name, (origin, _) in inspected.items()}, settings)
+    origins = {scan.name: _origin(task, scan, settings) for scan in scans}
+    finished, cleared = ledger.review(origins, settings)
     if cleared:
         for name in (*task.tables, _CASES, _REPORT):
             (ledger.out / name).unlink(missing_ok=True)
-    with ledger.publishing(_PROVENANCE) as path:
+    with ledger.publishing(PROVENANCE) as path:
         path.write_text(as_json(provenance, indent=2) + "\n")
 
-    # Each worker fetches the task, with its model, once from the folder that they all write to.
-    parcel = ledger.staging / "task"
-    parcel.write_bytes(pickle.dumps(task.work))
-    run = partial(_run_case, parcel, file_hash(parcel), VERSION)
+    run = partial(run_case, task.work if jobs == 1 else Parcel.of(task.work, ledger.staging / "task"))
     pending = [(scan, ledger.staging / str(n)) for n, scan in enumerate(scans) if scan.name not in finished]
-    largest = max((inspected[scan.name][1] for scan, _ in pending), default=0)
+    largest = max((_bytes_on_disk(scan) for scan, _ in pending), default=0)
     progress(task.stage, len(finished), len(scans))
     with closing(completed(run, pending, choose_workers(jobs, scheduler, len(pending), largest))) as results:
         for done, ((scan, folder), result) in enumerate(results, len(finished) + 1):
@@ -149,48 +130,12 @@ def _work(
                 f"{scan.name}: its worker died twice; the file may be damaged, or too large for the memory"
             )
             outcome, files = result or (Outcome("failed", death), {})
-            ledger.record(scan.name, inspected[scan.name][0], outcome, folder, files)
+            ledger.record(scan.name, origins[scan.name], outcome, folder, files)
             progress(task.stage, done, len(scans))
     return len(finished)
 
 
-@lru_cache(maxsize=1)
-def _unpack(parcel: Path, digest: str, wanted: str) -> Callable[[Any, Path], Outcome]:
-    if wanted != VERSION:
-        raise InputError(f"a worker runs shapeprior {VERSION}, not {wanted}; install the same version")
-    if not parcel.exists() or file_hash(parcel) != digest:
-        raise InputError(
-            f"{parcel.parents[2]}: a worker cannot see this folder; use one that all workers share"
-        )
-    return pickle.loads(parcel.read_bytes())
-
-
-def _run_case(
-    parcel: Path, digest: str, wanted: str, job: tuple[Scan, Path]
-) -> tuple[Outcome, dict[str, str]]:
-    """In a worker: one case's outcome, and the hash of each file that it left in its folder."""
-    work, (scan, folder) = _unpack(parcel, digest, wanted), job
-    shutil.rmtree(folder, ignore_errors=True)  # A worker that died on this case may have left files.
-    folder.mkdir()
-    try:
-        outcome = work(scan, folder)
-    except Exception as error:
-        for cause in _causes(error):
-            if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                raise cause from None
-        message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        return Outcome("failed", message if scan.name in message else f"{scan.name}: {message}"), {}
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return outcome, {path.relative_to(folder).as_posix(): file_hash(path) for path in files}
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__
-
-
-def _write_tables(task: Task, scans: Sequence[Scan], ledger: Ledger) -> list[Row]:
+def _write_tables(task: Task, scans: Sequence[ScanSource], ledger: Ledger) -> list[Row]:
     """Write all tables, holding only one case's rows at a time, and return those of cases.csv."""
     cases: list[Row] = []
     columns = {table: dict.fromkeys(["case", *leading]) for table, leading in task.tables.items()}

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from shapeprior.io.sources import ScanSource
+
 Row = Mapping[str, Any]
 
 
@@ -23,6 +25,9 @@ class Outcome:
     details: Row = field(default_factory=dict)
 
 
+Work = Callable[[ScanSource, Path], Outcome]
+
+
 @dataclass(frozen=True)
 class Task:
     """The work of one command.
@@ -31,14 +36,14 @@ class Task:
     files under `folder`, laid out as in the output folder, to which they move when the case is done.
     Any exception fails that case alone.
 
-    `settings` holds, as JSON, everything but the scan that the results depend on: the command, the
+    `settings` holds, as JSON, everything but the scan that the results depend on: the `command`, the
     model's hash and the options. `tables` gives each table's leading columns, so that even a table
     without rows has a header. `folders` are those that `work` may write in, and `inputs` lists
-    the files that a case reads besides its scan.
+    by case name the files that a case reads besides its scan.
     """
 
     stage: str
-    work: Callable[[Any, Path], Outcome]
+    work: Work
     settings: Row
     tables: Mapping[str, Sequence[str]]
     folders: Sequence[str] = ("labels",)
