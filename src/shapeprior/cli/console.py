@@ -92,12 +92,15 @@ def _progress_lines(interval: float = 10.0) -> Progress:
     return show
 
 
-def print_table(rows: Sequence[Mapping[str, object]]) -> None:
-    """Aligned columns on standard output."""
+def print_table(rows: Sequence[Mapping[str, object]], turned: bool = False) -> None:
+    """Aligned columns on standard output. A few long rows read better `turned` into columns."""
     columns = list(dict.fromkeys(column for row in rows for column in row))
+    columns = [column for column in columns if any(_cell(row.get(column)) for row in rows)]
     lines = [columns, *([_cell(row.get(column)) for column in columns] for row in rows)]
-    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
     textual = [any(isinstance(row.get(column), str) for row in rows) for column in columns]
+    if turned:
+        lines, textual = [list(cells) for cells in zip(*lines, strict=True)], [True] + [False] * len(rows)
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
     for line in lines:
         cells = zip(line, widths, textual, strict=True)
         print(

@@ -7,16 +7,10 @@ import numpy as np
 from markupsafe import Markup, escape
 from numpy.typing import ArrayLike
 
-# Okabe and Ito's colours, which people with colour blindness can tell apart, and then some more.
-COLOURS = (
-    "#e69f00", "#56b4e9", "#00b884", "#e377b8", "#f0532d", "#8f7cf0", "#c9c020", "#2a7fd4", "#b08968", "#7fd1c7",
-)  # fmt: skip
+from shapeprior.report.labels import colour
+
 _WIDTH, _HEIGHT = 360, 220
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 346, 8, 182
-
-
-def colour(index: int) -> str:
-    return COLOURS[index % len(COLOURS)]
 
 
 def histogram(values: ArrayLike, x_label: str, fill: str = "var(--accent)", y_label: str = "cases") -> Markup:
