@@ -1,5 +1,6 @@
 """One message for a file that cannot be read, whatever its library raises."""
 
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,11 +11,17 @@ from shapeprior.errors import InputError, naming
 
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
-    """Turn whatever goes wrong while parsing `path`, a `kind` such as "a NIfTI file", into an InputError."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist; check the path")
-    if not path.is_file():
-        raise InputError(f"{path} is not a file; give {kind}")
+    """As `parsing`, for a path that must be a file."""
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises in a folder that may not be entered)
+        problem = f"is not a file; give {kind}" if os.path.exists(path) else "does not exist; check the path"  # noqa: PTH110
+        raise InputError(f"{path} {problem}")
+    with parsing(path, kind):
+        yield
+
+
+@contextmanager
+def parsing(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever goes wrong with `path`, a `kind` such as "a NIfTI file", into an InputError."""
     try:
         with naming(path), warnings.catch_warnings(action="ignore"):
             yield

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -48,7 +48,7 @@ def find_scans(
         if not path.exists():
             raise InputError(unknown_format(path))
         if path.is_dir():
-            listed, series = _search(path, skipped)
+            listed, series = _search(path, skipped, whole_names)
             if not listed and not series:
                 raise InputError(
                     f"{path} holds no scans; give scan files, a DICOM folder or a folder of scans"
@@ -57,7 +57,7 @@ def find_scans(
             found += series
         else:
             files.append(path)
-    found += _dicom([path for path in files if _is_dicom(path)], None)
+    found += _dicom([path for path in files if _is_dicom(path)], None, ())
     found += _channel_groups(
         [path for path in dict.fromkeys(files) if not _is_dicom(path)], channels, whole_names
     )
@@ -75,7 +75,7 @@ def find_scans(
 def find_scan(path: PathLike, channels: int | None = None) -> ScanSource:
     """The one scan in a file or folder."""
     if Path(path).is_file() and format_of(Path(path)) is not None:
-        return ScanSource(plain_name(case_name(Path(path))), (Path(path),), channels=channels)
+        return ScanSource(plain_name(case_name(Path(path))), (Path(path).absolute(),), channels=channels)
     sources = find_scans(path, channels)
     if len(sources) > 1:
         names = ", ".join(source.name for source in sources[:5]) + ", …" * (len(sources) > 5)
@@ -95,10 +95,12 @@ def _is_dicom(path: Path) -> bool:
         return False
 
 
-def _search(folder: Path, skipped: Collection[Path]) -> tuple[list[Path], list[_Found]]:
+def _search(
+    folder: Path, skipped: Collection[Path], whole_names: Collection[str]
+) -> tuple[list[Path], list[_Found]]:
     """A tree's scan files, and its DICOM scans. Previews that come with a DICOM export are not scans."""
     everything = list(walk(folder, skipped))
-    series = _dicom([path for path in everything if _is_dicom(path)], folder)
+    series = _dicom([path for path in everything if _is_dicom(path)], folder, whole_names)
     exports = {item.source.location for item in series if len(item.source.paths) > 1}
     discs = {path.parent for path in everything if path.name.upper() == "DICOMDIR"}
     files = []
@@ -111,27 +113,31 @@ def _search(folder: Path, skipped: Collection[Path]) -> tuple[list[Path], list[_
     return files, series
 
 
-def _dicom(paths: list[Path], root: Path | None) -> list[_Found]:
+def _dicom(paths: list[Path], root: Path | None, whole_names: Collection[str]) -> list[_Found]:
     """A series is named after the entry of `root` that holds it, and a lone file after itself."""
     if not paths:
         return []
-    from shapeprior.io.dicom.search import sort_into_series
+    from shapeprior.io.dicom.search import Series, sort_into_series
 
+    pictures = {path for path in paths if path.parent == root and plain_name(case_name(path)) in whole_names}
+    everything = sort_into_series([path for path in paths if path not in pictures])
+    everything += [Series((path,)) for path in pictures]
+    if root is None and not everything:
+        everything = [
+            Series((path,), problem=f"{path} is DICOM, but not a scan; give a scan's files") for path in paths
+        ]
+    neighbours = Counter(series.paths[0].parent for series in everything if series.problem is None)
     found = []
-    everything = sort_into_series(paths, named=root is None)
     for series in everything:
-        first = series.paths[0]
-        place = first if len(series.paths) == 1 else first.parent
-        alone = (
-            len(everything) == 1 or sum(other.paths[0].parent == first.parent for other in everything) == 1
-        )
-        if root is not None and first.parent != root and (alone or place != first):
-            place = first.parent
-            name = place.relative_to(root).parts[0]
+        folder = Path(os.path.commonpath([path.parent for path in series.paths]))
+        nested = root is not None and folder != root
+        if len(series.paths) == 1 and not (nested and neighbours[folder] == 1 and series.problem is None):
+            place, name = series.paths[0], case_name(series.paths[0])
         else:
-            name = case_name(place) if place == first else place.name
-        source = ScanSource(name, series.paths, is_dicom=True, problem=series.problem)
-        found.append(_Found(source, place, series.number))
+            place, name = folder, folder.relative_to(root).parts[0] if root and nested else folder.name
+        found.append(
+            _Found(ScanSource(name, series.paths, True, problem=series.problem), place, series.number)
+        )
     return found
 
 
@@ -194,7 +200,7 @@ def _are_channels(family: dict[int, Path], channels: int | None) -> bool:
 
 def _name_choices(item: _Found) -> list[str]:
     """The plain name; then with the format or series number; then with more and more of the path."""
-    name, folders = item.source.name, [part for part in item.place.parent.parts[1:]]
+    name, folders = item.source.name, list(item.place.parent.parts[1:])
     own = item.place.name if item.place.is_dir() else name
     if own != name:
         # A series deep in an export, named after the export: the folders between tell it from its siblings.

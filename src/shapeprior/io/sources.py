@@ -1,7 +1,7 @@
 """One scan on disk, known by name before it is read."""
 
-import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,21 +54,14 @@ class ScanSource:
         """The extension of a file of fractions on this scan's grid, such as probabilities."""
         return ".tif" if self.label_suffix in (".png", ".bmp") else self.label_suffix
 
-    def fingerprint(self) -> str:
-        """Changes whenever one of the scan's files does, without reading their voxels."""
-        facts: list[object] = []
-        try:
-            entry = format_of(self.paths[0])
-            detached = (
-                entry is not None and not self.is_picture and suffix_of(self.paths[0]) in entry.read_only
-            )
-            others = [other for path in self.paths if detached for other in open_file(path).companions]
-            for path in (*self.paths, *others):
-                status = path.stat()
-                facts.append((str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-        except (OSError, InputError) as error:
-            facts.append(str(error))
-        return hashlib.sha256(ascii((facts, self.channels, self.problem)).encode()).hexdigest()
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Every file that is read, including voxels kept apart from their header."""
+        entry = format_of(self.paths[0])
+        if entry is not None and not entry.picture and suffix_of(self.paths[0]) in entry.read_only:
+            with suppress(InputError):
+                return (*self.paths, *(other for path in self.paths for other in open_file(path).companions))
+        return self.paths
 
     def open(self) -> Stored:
         """The header of the series, or of the first channel's file."""
