@@ -23,6 +23,9 @@ class Nearest:
     cells: np.ndarray
     weights: np.ndarray
 
+    def __getitem__(self, chosen: np.ndarray) -> Nearest:
+        return Nearest(self.distances[chosen], self.cells[chosen], self.weights[chosen])
+
     def interpolate(self, mesh: Mesh, values: np.ndarray) -> np.ndarray:
         """(vertices, columns) values, such as the vertices themselves, at the nearest places."""
         return np.einsum("pc,pcd->pd", self.weights, values[mesh.cells[self.cells]])

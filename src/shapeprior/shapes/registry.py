@@ -7,6 +7,8 @@ from shapeprior.shapes.model import ShapeModel
 
 SHAPE_MODELS = {
     "level-set": "shapeprior.shapes.level_set:LevelSetModel",
+    "kendall": "shapeprior.shapes.kendall:KendallModel",
+    "dictionary": "shapeprior.shapes.dictionary:DictionaryModel",
 }
 
 

@@ -1,0 +1,71 @@
+"""Principal components in the tangent space at the Fréchet mean (Prakash 2017, section 4.2)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapeprior.shapes import kendall_space as space
+from shapeprior.storable import storable
+
+_LEAST_DEVIATION = 1e-9
+"""Radians. Less than this is rounding, as between copies of one shape."""
+
+
+@storable("tangent-pca")
+@dataclass(frozen=True, eq=False)
+class TangentPCA:
+    """`mean` is a (points, ndim) preshape, and `modes` are orthonormal (modes, points, ndim) tangents.
+
+    `deviations` are the modes' standard deviations, in radians. Coefficients count those.
+    """
+
+    mean: np.ndarray
+    modes: np.ndarray
+    deviations: np.ndarray
+
+    @classmethod
+    def fit(cls, points: np.ndarray, mean: np.ndarray | None = None) -> TangentPCA:
+        """Every mode of (shapes, points, ndim) configurations in any pose; variances divide by n - 1.
+
+        Their Fréchet `mean` may be given, in the orientation that is wanted.
+        """
+        preshapes = space.preshape(points)
+        mean = space.frechet_mean(preshapes) if mean is None else mean
+        tangents = space.log(mean, preshapes).reshape(len(points), -1)
+        wide = len(tangents) < tangents.shape[1]
+        squares, vectors = np.linalg.eigh(tangents @ tangents.T if wide else tangents.T @ tangents)
+        keep = np.flatnonzero(squares > max(1e-12 * squares[-1], _LEAST_DEVIATION**2))[::-1]
+        lengths, vectors = np.sqrt(squares[keep]), vectors.T[keep]
+        modes = vectors @ tangents / lengths[:, np.newaxis] if wide else vectors
+        # Signs follow the most extreme score, which no change of pose alters.
+        scores = vectors if wide else modes @ tangents.T
+        modes *= np.sign(np.take_along_axis(scores, np.abs(scores).argmax(axis=1, keepdims=True), axis=1))
+        return cls(mean, modes.reshape(-1, *mean.shape), lengths / np.sqrt(max(len(points) - 1, 1)))
+
+    @property
+    def percent_variance(self) -> np.ndarray:
+        return 100 * self.deviations**2 / (self.deviations**2).sum()
+
+    def tangent(self, coefficients: np.ndarray) -> np.ndarray:
+        return np.tensordot(coefficients * self.deviations, self.modes, 1)
+
+    def instance(self, coefficients: np.ndarray) -> np.ndarray:
+        """The preshapes of (..., modes) coefficients."""
+        return space.exp(self.mean, self.tangent(coefficients))
+
+    def project(self, points: np.ndarray) -> np.ndarray:
+        """The (..., modes) coefficients of configurations in any pose."""
+        tangents = space.log(self.mean, space.preshape(points))
+        return np.tensordot(tangents, self.modes, ([-2, -1], [1, 2])) / self.deviations
+
+    def sample(self, random: np.random.Generator) -> np.ndarray:
+        """The coefficients of a random shape."""
+        return random.standard_normal(len(self.modes))
+
+    def truncate(self, modes: int) -> TangentPCA:
+        return TangentPCA(self.mean, self.modes[:modes], self.deviations[:modes])
+
+    def __repr__(self) -> str:
+        return f"TangentPCA({len(self.mean)} points in {self.mean.shape[1]}D, {len(self.modes)} modes)"
