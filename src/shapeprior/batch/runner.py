@@ -83,7 +83,7 @@ def run_batch(
 
 
 def check_batch_folder(task: Task, scans: Sequence[ScanSource], out: Path) -> None:
-    inputs = (path for scan in scans for path in (*scan.paths, *task.inputs.get(scan.name, ())))
+    inputs = (path for scan in scans for path in _inputs(task, scan))
     check_folder(out, task.settings["command"], (*task.folders, *task.tables, _CASES, _REPORT), inputs)
 
 
@@ -91,14 +91,19 @@ def _digest(value: object) -> str:
     return hashlib.sha256(as_json(value).encode()).hexdigest()
 
 
+def _inputs(task: Task, scan: ScanSource) -> list[Path]:
+    return [*scan.files, *task.inputs.get(scan.name, ())]
+
+
 def _origin(task: Task, scan: ScanSource, settings: str) -> Origin:
-    # The time of last change is one that no copy or edit can preserve.
-    others = [(path, path.stat().st_ctime_ns) for path in task.inputs.get(scan.name, ())]
-    return Origin(_digest(scan.location), _digest([scan.fingerprint(), others]), settings)
+    states = [(path, path.stat()) for path in _inputs(task, scan) if path.exists()]
+    # A copy or an edit can keep a file's size and modification time, but not its time of last change.
+    stamps = [(path, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for path, state in states]
+    return Origin(_digest(scan.location), _digest([stamps, scan.problem]), settings)
 
 
 def _bytes_on_disk(scan: ScanSource) -> int:
-    return sum(path.stat().st_size for path in scan.paths if path.exists())
+    return sum(path.stat().st_size for path in scan.files if path.exists())
 
 
 def _work(

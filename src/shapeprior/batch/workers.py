@@ -1,5 +1,6 @@
 """Where cases run: in this process, in local processes, or on a Dask cluster."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -7,7 +8,15 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    wait,
+)
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -123,6 +132,7 @@ def _start_worker(threads: int, lifeline: Connection, parents_end: Connection) -
 def _cluster(address: str) -> Iterator[Pool]:
     try:
         from distributed import Client, KilledWorker
+        from distributed.comm import CommClosedError
     except ImportError as error:
         raise InputError("a cluster needs Dask; install shapeprior with its extra [cluster]") from error
     try:
@@ -132,4 +142,13 @@ def _cluster(address: str) -> Iterator[Pool]:
             f"{address}: no Dask scheduler answers; start `dask scheduler` and give its address"
         ) from error
     with client:
-        yield Pool(client.get_executor(pure=False), window=1000, deaths=(KilledWorker,))
+        if not client.nthreads():
+            logging.getLogger(__name__).warning("Waiting for workers to join %s.", address)
+        try:
+            yield Pool(client.get_executor(pure=False), window=1000, deaths=(KilledWorker,))
+        except (CancelledError, CommClosedError) as error:
+            raise InputError(
+                f"{address}: the scheduler went away; finished cases are kept, so restart it and run this again"
+            ) from error
+        except ImportError as error:
+            raise InputError(f"{address}: {error}; install shapeprior on all of the cluster") from error
