@@ -17,7 +17,7 @@ BATCH = 512
 RATE = 0.004
 MODE = "adam"
 DAMP = 0.03
-DECAY = 0.0
+DECAY = 0.3
 MOMENTUM = 0.9
 
 

@@ -24,15 +24,15 @@ from shapeprior.progress import Progress
 from shapeprior.storable import storable
 
 HIDDEN = (128, 96, 64)
-ROUNDS = 100
+ROUNDS = 50
 ROUND_SAMPLES = 16_384
 CASES_PER_ROUND = 8
 VARIATION = Variation(
-    turn=0.12, scale=0.08, stretch=0.06, gain=0.15, offset=0.15, curve=0.1, ramp=0.15, noise=0.1
+    turn=0.25, scale=0.12, stretch=0.12, gain=0.25, offset=0.25, curve=0.15, ramp=0.3, noise=0.15
 )
 SHIFT = 0.08
 POOL = 100_000
-BAND = 1.5
+BAND = 2.5
 FLOOR = 0.03
 INTERPOLATED = 1
 NEIGHBOURS = (1, 3)
@@ -40,7 +40,10 @@ DARK = 0.75
 BALANCE = 0.0
 USE_COORD = 1.0
 USE_DIST = 1.0
-LOCAL = 0.0
+ROUGH = 0.3
+ROUGH_SHIFT = 0.25
+ZJ = 0.2
+TAIL = 0.0
 
 
 @storable("learned")
@@ -79,10 +82,20 @@ class LearnedEvidence(Evidence):
                 scene, pose = examples[case].scene, examples[case].pose
                 voxels = pools[case][rng.integers(len(pools[case]), size=rows.shape[1])]
                 maps = VARIATION.maps(frame, groups, rng)
+                rough = np.repeat(rng.random(groups) < ROUGH, GROUP)
                 offsets = stencil.offsets @ (pose.linear @ maps).mT
                 places = pose.to_model(scene.grid.to_world(voxels)).reshape(groups, GROUP, -1)
-                places += (places @ np.linalg.inv(maps).mT - places) * LOCAL
-                places += rng.normal(0, SHIFT * frame.radius, places.shape)
+                places = places.reshape(-1, frame.ndim)
+                doubt = (
+                    np.where(rough, ROUGH_SHIFT, SHIFT)[:, None] * frame.radius
+                    + (frame.spacing - frame.voxel) * ZJ
+                )
+                places += (
+                    doubt
+                    * rng.standard_normal(places.shape)
+                    * np.exp(TAIL * rng.standard_normal((len(places), 1)))
+                )
+                rows[part, :, -1] = rough
                 blank.fill(
                     rows[part],
                     scene,
@@ -105,11 +118,13 @@ class LearnedEvidence(Evidence):
     def survey(self, scan: Scan) -> Image:
         return self.locator.survey(scan)
 
-    def observe(self, scene: Scene, pose: Pose, voxels: np.ndarray, occupancy: np.ndarray) -> Observation:
-        return _Opinion(self, scene, pose, voxels)
+    def observe(
+        self, scene: Scene, pose: Pose, voxels: np.ndarray, occupancy: np.ndarray, rough: bool = False
+    ) -> Observation:
+        return _Opinion(self, scene, pose, voxels, rough)
 
     def width(self, channels: int) -> int:
-        return channels * len(self.stencil) + self.frame.ndim + self.mean_shape.values.shape[-1]
+        return channels * len(self.stencil) + self.frame.ndim + self.mean_shape.values.shape[-1] + 1
 
     def contrast(self, scene: Scene, pose: Pose) -> tuple[np.ndarray, np.ndarray]:
         """Each channel's mean and spread in and just around the object."""
@@ -129,7 +144,9 @@ class LearnedEvidence(Evidence):
             np.clip(block, -5, 5, out=block)
         first = scene.image.channels * points
         rows[:, first : first + ndim] = places * (1.5 * USE_COORD / self.frame.radius)
-        rows[:, first + ndim :] = np.tanh(self.mean_shape.at(places) * (2 / self.frame.reach)) * 2 * USE_DIST
+        rows[:, first + ndim : -1] = (
+            np.tanh(self.mean_shape.at(places) * (2 / self.frame.reach)) * 2 * USE_DIST
+        )
 
     @cached_property
     def _vicinity(self) -> np.ndarray:
@@ -162,7 +179,10 @@ class _Opinion(Observation):
     soft outline pays more for reaching into sure background than it gains inside a thin object.
     """
 
-    def __init__(self, evidence: LearnedEvidence, scene: Scene, pose: Pose, voxels: np.ndarray) -> None:
+    def __init__(
+        self, evidence: LearnedEvidence, scene: Scene, pose: Pose, voxels: np.ndarray, rough: bool
+    ) -> None:
+        self.rough = rough
         self.evidence, self.scene, self.pose, self.voxels = evidence, scene, pose, voxels
         self.contrast = evidence.contrast(scene, pose)
 
@@ -178,6 +198,7 @@ class _Opinion(Observation):
             some = slice(start, start + 1024)
             rows = np.empty((len(voxels[some]), evidence.width(scene.image.channels)), np.float32)
             evidence.fill(rows, scene, voxels[some], offsets, places[some], self.contrast, np.ones(1, bool))
+            rows[:, -1] = self.rough
             logits[some] = evidence.network.logits(rows)
         return np.log(softmax(logits))
 

@@ -24,7 +24,7 @@ ROUNDS = 25
 ROUND_SAMPLES = 16_384
 CASES_PER_ROUND = 8
 VOXELS_PER_RADIUS = 5
-LEVELS = 3
+LEVELS = 4
 VARIATION = Variation(
     turn=0.2, scale=0.12, stretch=0.06, gain=0.3, offset=0.1, curve=0.15, ramp=0.1, noise=0.03
 )

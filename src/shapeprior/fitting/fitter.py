@@ -25,6 +25,7 @@ class Round:
     steps: int = 10
     softness: float = 1.5
     deform: bool = True
+    rough: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,7 @@ def objective(evidence: Evidence, scene: Scene, start: Placement, plan: Round) -
     points = start.pose.to_model(scene.grid.to_world(voxels))
     softness = plan.softness * scene.frame.voxel
     shares, _ = occupancy(start.shape.distances(start.coefficients, points)[0], softness)
-    observation = evidence.observe(scene, start.pose, voxels, shares)
+    observation = evidence.observe(scene, start.pose, voxels, shares, plan.rough)
     return Objective(start, observation, points, scene.frame.motion_units, softness, evidence.shape_weight)
 
 

@@ -16,6 +16,8 @@ from shapeprior.geometry.pose import Pose, rotation_matrix
 from shapeprior.shapes.alignment import AlignedShapes
 from shapeprior.storable import storable
 
+POWER = 1.0
+EXPO = 0.5
 _POINTS = 160
 _MOST_CENTRES = 600
 _MOST_TURNS = 400
@@ -60,11 +62,11 @@ class Template:
         rotations, scales = self._trials
         to_index = np.linalg.inv(grid.axes) @ upright @ rotations * scales[:, None, None]
         offsets = np.pad((self.points @ to_index.mT).round().astype(np.int32), [(0, 0), (0, 0), (lead, 0)])
-        volume = np.ascontiguousarray(survey.voxels, np.float32).reshape(
+        volume = np.ascontiguousarray(survey.voxels**POWER, np.float32).reshape(
             survey.channels, *(1,) * lead, *grid.shape
         )
         means = _match(volume, np.pad(centres, [(0, 0), (lead, 0)]), offsets, self.labels)
-        scores = means * scales ** ((frame.ndim - frame.sliced) / 2)
+        scores = means * scales ** ((frame.ndim - frame.sliced) * EXPO)
         places, candidates = grid.to_world(centres), []
         for _ in range(count):
             trial, centre = divmod(int(scores.T.argmax()), len(centres))

@@ -19,11 +19,13 @@ class Frame:
     `spacing` is the working voxel and `radius` the object's RMS distance from its centroid. With
     thick slices, `normal` is their usual direction in the world; the last model axis then stays
     normal to a scan's slices, and the object turns only about it. The object is looked for within
-    `turn_range` radians of upright and `scale_range` of log scale.
+    `turn_range` radians of upright and `scale_range` of log scale. `open_sides` is (ndim, 2): the
+    sides of the scan, in LPS order, through which the object always runs on, as a long muscle does.
     """
 
     spacing: np.ndarray
     radius: float
+    open_sides: np.ndarray
     normal: np.ndarray | None = None
     turn_range: float = 0.0
     scale_range: float = 0.0

@@ -110,6 +110,18 @@ class Grid:
         selection[:-1, -1] = [indices.start for indices in ranges]
         return Grid(tuple(map(len, ranges)), self.affine @ selection, self.calibrated)
 
+    def padded(self, padding: np.ndarray) -> Grid:
+        """The grid of `np.pad(array, padding)`, for (ndim, 2) counts of voxels."""
+        affine = self.affine.copy()
+        affine[:-1, -1] = self.to_world(-padding[:, 0])
+        return Grid(tuple(self.shape + padding.sum(1)), affine, self.calibrated)
+
+    def contains(self, indices: np.ndarray) -> np.ndarray:
+        """Whether each of (..., ndim) whole indices is a voxel."""
+        return np.logical_and.reduce(
+            [(indices[..., i] >= 0) & (indices[..., i] < n) for i, n in enumerate(self.shape)]
+        )
+
     def transposed(self, order: Sequence[int]) -> Grid:
         """The grid of `array.transpose(order)`."""
         return Grid(tuple(self.shape[axis] for axis in order), self.affine[:, [*order, -1]], self.calibrated)

@@ -24,12 +24,13 @@ def initial_frame(masks: Sequence[LabelMap]) -> Frame:
     voxel = max(spacing[0], radius / MOST_VOXELS_PER_RADIUS)
     while volume / np.maximum(spacing, voxel).prod() > MOST_OBJECT_VOXELS:
         voxel += spacing[0]
+    open_sides = np.all([_cut_sides(mask) for mask in masks], 0)
     if len(spacing) == 3 and spacing[2] > THICK * max(voxel, spacing[1]):
         normals = np.array([mask.grid.direction[:, mask.grid.spacing.argmax()] for mask in masks])
         normal = np.linalg.eigh(normals.T @ normals)[1][:, -1]
         normal *= np.sign(normal[np.abs(normal).argmax()])
-        return Frame(np.array([voxel, voxel, spacing[2]]), float(radius), normal)
-    return Frame(np.full(len(spacing), voxel), float(radius))
+        return Frame(np.array([voxel, voxel, spacing[2]]), float(radius), open_sides, normal)
+    return Frame(np.full(len(spacing), voxel), float(radius), open_sides)
 
 
 def _size(mask: LabelMap) -> tuple[float, float]:
@@ -40,6 +41,17 @@ def _size(mask: LabelMap) -> tuple[float, float]:
         profile = inside.sum(tuple(other for other in range(inside.ndim) if other != axis))
         variance += (np.cov(np.arange(len(profile)), aweights=profile, ddof=0) + 1 / 12) * step**2
     return float(np.sqrt(variance)), inside.size * mask.grid.voxel_volume
+
+
+def _cut_sides(mask: LabelMap) -> list[list[bool]]:
+    """The axes' ends, where the object runs through the scan from one to the other at much its usual girth."""
+    sides = []
+    for axis in range(mask.grid.ndim):
+        ends = [np.count_nonzero(np.moveaxis(mask.voxels, axis, 0)[end]) for end in (0, -1)]
+        sides.append(
+            [all(ends) and min(ends) > 0.4 * np.count_nonzero(mask.voxels) / mask.grid.shape[axis]] * 2
+        )
+    return sides
 
 
 def object_corners(mask: LabelMap) -> np.ndarray:

@@ -25,7 +25,8 @@ from shapeprior.segmenter.result import Quality, Segmentation
 from shapeprior.shapes.model import ShapeModel
 from shapeprior.storable import storable
 
-NROUNDS = 2
+NROUNDS = 1
+NROUGH = 1
 SAMPLES = 3000
 
 
@@ -57,9 +58,9 @@ class Segmenter:
         candidates = self.template.locate(self.evidence.survey(scan), frame.upright(scan.grid))
         placement = Placement.of_mean(self.shape, candidates[0].pose)
         scene = scene_around(scan, frame, placement.corners(), placement.pose.scale)
-        rounds = [Round(Band(0.7 * frame.reach, 0.7 * frame.reach, SAMPLES), softness=2)] + [
-            Round(Band(0.5 * frame.reach, 0.5 * frame.reach, SAMPLES))
-        ] * (NROUNDS - 1)
+        rounds = [
+            Round(Band(0.7 * frame.reach, 0.7 * frame.reach, SAMPLES), softness=2, rough=True)
+        ] * NROUGH + [Round(Band(0.5 * frame.reach, 0.5 * frame.reach, SAMPLES))] * NROUNDS
         *_, placement = fit(self.evidence, scene, placement, rounds)
         logits = label_logits(self.evidence, scene, placement, refine)
         box = box_around(scan.grid, logits.grid.corners(), -1e-3)

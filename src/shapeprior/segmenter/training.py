@@ -17,7 +17,7 @@ from shapeprior.geometry.frame import Frame
 from shapeprior.geometry.image import Image, LabelMap
 from shapeprior.geometry.orientation import canonical
 from shapeprior.geometry.pose import rotation_vector
-from shapeprior.geometry.sampling import box_around
+from shapeprior.geometry.sampling import Field, box_around
 from shapeprior.errors import InputError, naming
 from shapeprior.progress import Progress, silent
 from shapeprior.segmenter.options import TrainingOptions
@@ -60,7 +60,14 @@ def train(
             with naming(case.name):
                 scan = Scan.of(canonical(Image(case.labels.grid, case.image.voxels))[0])
             scene = Scene(scan, box, factor, frame, frame.voxel * pose.scale)
-            examples.append(Example(scene, own.labels, own.field, pose))
+            examples.append(
+                Example(
+                    scene,
+                    own.labels,
+                    Field(scene.grid, own.field.at(scene.grid.points()).reshape(*scene.grid.shape, -1)),
+                    pose,
+                )
+            )
     evidence = evidence_class.learn(examples, frame, shapes.mean, evidence_rng, progress)
 
     return Segmenter(

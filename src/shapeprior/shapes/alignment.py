@@ -16,7 +16,7 @@ from shapeprior.geometry.grid import Grid
 from shapeprior.geometry.image import LabelMap
 from shapeprior.geometry.motion import motion_jacobian, pose_of
 from shapeprior.geometry.pose import Pose, nearest_rotation, rotation_matrix
-from shapeprior.geometry.sampling import Field
+from shapeprior.geometry.sampling import Field, bounding_box
 
 MOST_GRID_VOXELS = 150_000
 # Another orientation must match this much better than upright: round objects match any.
@@ -40,12 +40,18 @@ class Outline:
 
     @classmethod
     def of(cls, labels: LabelMap, label_count: int, frame: Frame) -> Outline:
-        """`labels` are numbered from 1, and should have `frame.reach` of the scan around them."""
-        grid = labels.grid
-        limit = 1.5 * frame.reach
+        """`labels` are numbered from 1. An object ends where they do, except at the frame's open sides."""
+        extra = np.ceil(frame.reach / labels.grid.spacing).astype(int)
+        low, high = np.array([(part.start, part.stop) for part in bounding_box(labels.voxels)]).T
+        padding = (
+            np.maximum(extra[:, None] - np.column_stack([low, labels.grid.shape - high]), 0)
+            * ~frame.open_sides
+        )
+        voxels = np.pad(labels.voxels, padding)
+        grid = labels.grid.padded(padding)
         distances = np.stack(
             [
-                signed_distance(labels.voxels == 1 + label, grid.spacing, limit)
+                signed_distance(voxels == 1 + label, grid.spacing, 1.5 * frame.reach)
                 for label in range(label_count)
             ],
             -1,
@@ -57,7 +63,7 @@ class Outline:
             chosen = rng.choice(chosen, count, replace=False) if len(chosen) > count else chosen
             return grid.to_world(np.column_stack(np.unravel_index(chosen, grid.shape)))
 
-        inside = some(labels.voxels > 0, 20_000)
+        inside = some(voxels > 0, 20_000)
         offsets = inside - inside.mean(0)
         covariance = offsets.T @ offsets / len(inside) + grid.axes @ grid.axes.T / 12
         near = some(distances.min(-1) < frame.reach / 2, 1000)
@@ -80,8 +86,8 @@ class Outline:
 class AlignedShapes:
     """Training shapes in the model frame; `poses` take that frame to each case's world.
 
-    `distances` is (cases, *grid.shape, labels). Where a case lacks a label, or its scan ends, it
-    holds the mean of the others. `outlines` keep each case in its own world.
+    `distances` is (cases, *grid.shape, labels). Where a case lacks a label, it holds the
+    mean of the others. `outlines` keep each case in its own world.
     """
 
     frame: Frame
@@ -187,16 +193,14 @@ def _resampled(
     grid = Grid.regular(np.ceil((high - low) / spacing).astype(int) + 1, spacing, low)
     points = grid.points()
 
-    def in_frame(case: int) -> tuple[np.ndarray, np.ndarray]:
-        outline, pose = outlines[case], poses[case]
-        world, own = pose.to_world(points), outline.field.grid
-        beyond = np.abs(own.to_index(world) - (np.array(own.shape) - 1) / 2) - np.array(own.shape) / 2
-        seen = (beyond > 0) @ np.ones(frame.ndim) == 0
-        distances = np.minimum(outline.field.at(world) / np.float32(pose.scale), np.float32(frame.reach))
-        # Where no scan reaches, the objects go on as they were at their scans' edges.
-        return distances, np.outer(np.where(seen, 1, 1e-4), outline.present + 1e-6).astype(np.float32)
-
-    distances, trust = map(np.array, zip(*in_threads(in_frame, range(len(outlines))), strict=True))
-    mean = (distances * trust).sum(0) / trust.sum(0)
-    distances = np.where(trust > 0.5, distances, mean).reshape(len(outlines), *grid.shape, -1)
-    return AlignedShapes(frame, grid, distances, tuple(poses), tuple(outlines))
+    distances = np.array(
+        in_threads(lambda pair: pair[0].field.at(pair[1].to_world(points)), zip(outlines, poses, strict=True))
+    )
+    distances /= np.array([pose.scale for pose in poses], np.float32)[:, None, None]
+    np.minimum(distances, frame.reach, out=distances)
+    for label, present in enumerate(np.transpose([outline.present for outline in outlines])):
+        if present.any() and not present.all():
+            distances[~present, :, label] = distances[present, :, label].mean(0)
+    return AlignedShapes(
+        frame, grid, distances.reshape(len(outlines), *grid.shape, -1), tuple(poses), tuple(outlines)
+    )
