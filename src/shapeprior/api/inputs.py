@@ -11,13 +11,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from shapeprior.api.sides import Patterns, mirrored_names
 from shapeprior.errors import InputError, naming
 from shapeprior.geometry.case import Case
 from shapeprior.geometry.grid import Grid
 from shapeprior.geometry.image import Image, LabelMap
+from shapeprior.geometry.mirroring import mirrored_case
 from shapeprior.io.channels import Spacing, with_spacing
 from shapeprior.io.checks.findings import Finding, TrainingSet
 from shapeprior.io.checks.inspection import Draft, inspected
+from shapeprior.io.checks.mirrors import mirror_findings
 from shapeprior.io.labels import from_stored, placed, read_outline
 from shapeprior.io.masks.outline import Outline, agreed
 from shapeprior.io.memory import held_like, is_array, stored_from
@@ -66,31 +69,43 @@ def like_input(labels: LabelMap, scan: Any) -> Any:
 
 
 def checked_training_set(
-    data: Any, count: int | None = None, spacing: Spacing = None, threshold: float | None = None
+    data: Any,
+    count: int | None = None,
+    spacing: Spacing = None,
+    threshold: float | None = None,
+    mirror: Patterns = None,
 ) -> TrainingSet:
     """The first `count` cases of a folder, or of (image, labels) pairs or Cases, with all findings.
 
     Pairs may be listed, or given in a dict by case name. An image may be None where only masks are needed.
+    Cases that match `mirror` are expected to be mirror images; they are returned as they are.
     """
-    if isinstance(data, TrainingSet):
-        data = data.cases
     if _is_path(data):
-        return read_training_set(data, count, spacing, threshold)
-    items = _by_name(data)
-    drafts, findings = [], []
-    for name in first_cases(list(items), count):
-        try:
-            drafts.append(_draft(name, items[name], spacing, threshold))
-        except InputError as error:
-            findings.append(Finding(name, "error", str(error)))
-    return inspected(drafts, findings)
+        training_set = read_training_set(data, count, spacing, threshold)
+    else:
+        items = _by_name(data.cases if isinstance(data, TrainingSet) else data)
+        drafts, findings = [], []
+        for name in first_cases(list(items), count):
+            try:
+                drafts.append(_draft(name, items[name], spacing, threshold))
+            except InputError as error:
+                findings.append(Finding(name, "error", str(error)))
+        training_set = inspected(drafts, findings)
+    cases = training_set.cases
+    declared = mirrored_names(mirror, [case.name for case in cases] + [e.case for e in training_set.errors])
+    sided = [mirrored_case(case) if case.name in declared else case for case in cases]
+    return training_set.with_findings(mirror_findings(sided))
 
 
 def as_training_set(
-    data: Any, count: int | None = None, spacing: Spacing = None, threshold: float | None = None
+    data: Any,
+    count: int | None = None,
+    spacing: Spacing = None,
+    threshold: float | None = None,
+    mirror: Patterns = None,
 ) -> TrainingSet:
     """As `checked_training_set`, but errors are raised, so the findings that remain are warnings."""
-    training_set = checked_training_set(data, count, spacing, threshold)
+    training_set = checked_training_set(data, count, spacing, threshold, mirror)
     training_set.raise_errors()
     return training_set
 

@@ -1,10 +1,13 @@
 """One message for a file that cannot be read, whatever its library raises."""
 
 import os
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+
+import numpy as np
 
 from shapeprior.errors import InputError, naming
 
@@ -22,8 +25,11 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 @contextmanager
 def parsing(path: Path, kind: str) -> Iterator[None]:
     """Turn whatever goes wrong with `path`, a `kind` such as "a NIfTI file", into an InputError."""
+    # Libraries warn of harmless departures from a standard. Only one thread can safely change the filters.
+    main = threading.current_thread() is threading.main_thread()
+    quiet = warnings.catch_warnings(action="ignore") if main else nullcontext()
     try:
-        with naming(path), warnings.catch_warnings(action="ignore"):
+        with naming(path), quiet, np.errstate(all="ignore"):
             yield
     except InputError:
         raise

@@ -9,7 +9,7 @@ import numpy as np
 
 from shapeprior.errors import InputError, naming
 from shapeprior.geometry.grid import Grid
-from shapeprior.geometry.image import LabelMap
+from shapeprior.geometry.image import Image, LabelMap
 from shapeprior.io.atomic import PathLike
 from shapeprior.io.folders import entries, plain_name
 from shapeprior.io.formats.planes import flattened
@@ -20,6 +20,7 @@ from shapeprior.io.masks.outline import Outline, agreed, from_structures
 from shapeprior.io.masks.values import whole_labels
 from shapeprior.io.opening import is_dicom, open_file
 from shapeprior.io.regridding import on_grid, reordered
+from shapeprior.io.sources import ScanSource
 
 
 def label_candidates(folder: PathLike) -> dict[str, list[Path]]:
@@ -67,6 +68,26 @@ def read_pair(
         found = read_outline(Path(predicted), true.labels.grid, threshold)
     true, found = agreed([true, found], found.labels.names if true.named else None)
     return found.labels, true.labels
+
+
+def read_if_labels(source: ScanSource, image: Image) -> LabelMap | None:
+    """The labels in a file that was read as `image`, if it has few values and they lie in regions."""
+    lines = image.voxels[
+        (slice(None), slice(None), *(slice(None, None, 1 + n // 32) for n in image.grid.shape[1:]))
+    ]
+    steps = (lines[:, 1:] != lines[:, :-1])[lines[:, 1:] != lines.min()]
+    if len(source.paths) > 1 or np.count_nonzero(steps) > 0.5 * steps.size + 8:
+        return None
+    try:
+        return read_labels(source.paths[0])
+    except InputError:
+        return None
+
+
+def label_counts(labels: LabelMap) -> dict[int, int]:
+    """How many voxels each label has."""
+    flat = labels.voxels.ravel(order="K")
+    return dict(zip(*(part.tolist() for part in np.unique(flat[flat != 0], return_counts=True)), strict=True))
 
 
 def read_outline(path: Path, grid: Grid | None = None, threshold: float | None = None) -> Outline:

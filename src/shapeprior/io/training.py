@@ -18,6 +18,7 @@ from shapeprior.io.dataset import Description, read_description
 from shapeprior.io.folders import entries
 from shapeprior.io.labels import label_candidates, only_candidate, read_outline
 from shapeprior.io.masks.outline import Outline
+from shapeprior.io.opening import is_dicom
 from shapeprior.io.scans import find_scans
 from shapeprior.io.sources import ScanSource
 
@@ -68,14 +69,16 @@ def read_training_set(
         names = first_cases(layout.names, count)
     drafts, findings = [], []
     for name in names:
-        draft, errors = _read_case(layout, name, spacing, threshold)
+        draft, errors = _read_case(layout, name, threshold)
         drafts += [] if draft is None else [draft]
         findings += [Finding(name, "error", error) for error in errors]
     for name in sorted(set(layout.labels) - set(layout.names)):
         message = f"{layout.labels[name][0]} has no scan of the same name in images/, and is not used"
         findings.append(Finding(name, "warning", message))
     sources = {name: layout.scans[name] for name in names} if layout.scans else {}
-    return replace(inspected(drafts, findings, layout.description.names), sources=sources)
+    return replace(
+        inspected(calibrated(drafts, spacing), findings, layout.description.names), sources=sources
+    )
 
 
 def read_cases(
@@ -111,37 +114,45 @@ def _under_scan_names(masks: Mapping[str, list[Path]], scans: Collection[str]) -
     return paired
 
 
-def _read_case(
-    layout: Layout, name: str, spacing: Spacing, threshold: float | None
-) -> tuple[Draft | None, list[str]]:
-    image: Image | None = None
-    errors = []
-    if layout.scans is not None:
-        try:
-            image = layout.scans[name].read()
-        except InputError as error:
-            errors.append(str(error))
-        if name not in layout.labels:
-            scan = layout.scans[name].location
-            return None, [
-                *errors,
-                f"{scan} has no labels; add labels/{name} in any format, or move the scan away",
-            ]
+def _read_case(layout: Layout, name: str, threshold: float | None) -> tuple[Draft | None, list[str]]:
+    """The case, or everything that is wrong with its files."""
+    scan = None if layout.scans is None else layout.scans[name]
+    image, errors = None, []
+    try:
+        image = None if scan is None else scan.read()
+    except InputError as error:
+        errors.append(str(error))
+    if scan is not None and name not in layout.labels:
+        remedy = f"add labels/{name}{scan.label_suffix}, or move the scan away"
+        return None, [*errors, f"{scan.location} has no labels; {remedy}"]
     try:
         path = only_candidate(layout.labels[name])
+        if errors and is_dicom(path):
+            return None, errors  # its outlines need the scan's grid
         outline = read_outline(path, None if image is None else image.grid, threshold)
-        # A PNG scan has no spacing, and takes none from its mask: later scans would have none either.
-        with naming(path if layout.scans is None else layout.scans[name].location):
-            grid = with_spacing(outline.labels.grid, spacing)
     except InputError as error:
         return None, [*errors, str(error)]
-    if errors:
-        return None, errors
-    if spacing is not None:
-        outline = replace(outline, labels=replace(outline.labels, grid=grid))
-        image = None if image is None else Image(grid, image.voxels)
-    picture = layout.scans is not None and layout.scans[name].is_picture
-    return Draft(name, image, _without_ignored(outline, layout.description.ignored), str(path), picture), []
+    outline = _without_ignored(outline, layout.description.ignored)
+    return None if errors else Draft(
+        name, image, outline, str(path), scan is not None and scan.is_picture
+    ), errors
+
+
+def calibrated(drafts: list[Draft], spacing: Spacing) -> list[Draft]:
+    """Give a spacing to the cases that state none. If all state one, it must agree with theirs."""
+    if spacing is None:
+        return drafts
+    needed = not all(draft.outline.labels.grid.calibrated for draft in drafts)
+    result = []
+    for draft in drafts:
+        labels = draft.outline.labels
+        with naming(draft.name):
+            grid = labels.grid if needed and labels.grid.calibrated else with_spacing(labels.grid, spacing)
+        image = None if draft.image is None else Image(grid, draft.image.voxels)
+        result.append(
+            replace(draft, image=image, outline=replace(draft.outline, labels=replace(labels, grid=grid)))
+        )
+    return result
 
 
 def _without_ignored(outline: Outline, ignored: int | None) -> Outline:

@@ -1,7 +1,7 @@
 """A checked training set."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from shapeprior.errors import InputError
@@ -33,6 +33,10 @@ class TrainingSet:
     def errors(self) -> tuple[Finding, ...]:
         return tuple(finding for finding in self.findings if finding.severity == "error")
 
+    def with_findings(self, more: Iterable[Finding]) -> "TrainingSet":
+        findings = sorted((*self.findings, *more), key=lambda finding: (finding.case, finding.severity))
+        return replace(self, findings=tuple(findings))
+
     def raise_errors(self) -> None:
         """Refuse the set if it has errors, listing them all."""
         if len(self.errors) == 1:
@@ -41,7 +45,12 @@ class TrainingSet:
             listed = "".join(f"\n  {error}" for error in self.errors)
             raise InputError(f"the training set has {len(self.errors)} errors:{listed}")
 
+    @property
+    def summary(self) -> str:
+        counts = {"usable case": len(self.cases), "error": len(self.errors)}
+        counts["warning"] = len(self.findings) - len(self.errors)
+        return ", ".join(f"{count} {word}{'s' * (count != 1)}" for word, count in counts.items())
+
     def __repr__(self) -> str:
-        warnings = len(self.findings) - len(self.errors)
         lines = "".join(f"\n  {finding.severity}: {finding}" for finding in self.findings)
-        return f"TrainingSet({len(self.cases)} cases, {len(self.errors)} errors, {warnings} warnings){lines}"
+        return f"TrainingSet({self.summary}){lines}"

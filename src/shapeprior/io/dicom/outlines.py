@@ -52,6 +52,23 @@ def read_dicom_outline(path: Path, grid: Grid | None) -> Outline:
         return from_structures(flat, masks)
 
 
+def outline_names(path: Path) -> dict[int, str] | None:
+    """The structures of a segmentation or a structure set by number, and None for any other file."""
+    if read_header(path).modality not in ("SEG", "RTSTRUCT"):
+        return None
+    with reading(path, KIND):
+        return _names(pydicom.dcmread(path, force=True, stop_before_pixels=True))
+
+
+def _names(dataset: pydicom.Dataset) -> dict[int, str]:
+    if dataset.Modality == "SEG":
+        named = [(item.SegmentNumber, item.get("SegmentLabel")) for item in dataset.SegmentSequence]
+        named = [(number, name) for number, name in named if number]  # 0 is a label map's background
+    else:
+        named = [(item.ROINumber, item.get("ROIName")) for item in dataset.StructureSetROISequence]
+    return {int(number): str(name or f"structure {number}") for number, name in named}
+
+
 def _own_grid(header: Header) -> Grid:
     if not (header.frames and header.is_placed):
         raise InputError("its frames have no positions; export it with its scan's geometry")
@@ -82,9 +99,8 @@ def _segments(header: Header, grid: Grid) -> Iterator[tuple[str, int, list[_Patc
                 patches[number].append(_frame_patch(frame, mask.T, grid))
 
     decode_frames(header, collect)
-    for segment in dataset.SegmentSequence:
-        if number := int(segment.SegmentNumber):
-            yield str(segment.get("SegmentLabel") or f"segment {number}"), number, patches[number]
+    for number, name in _names(dataset).items():
+        yield name, number, patches[number]
 
 
 def _frame_patch(frame: Frame, mask: np.ndarray, grid: Grid) -> _Patch:
@@ -105,7 +121,7 @@ def _frame_patch(frame: Frame, mask: np.ndarray, grid: Grid) -> _Patch:
 def _contoured(path: Path, grid: Grid) -> Iterator[tuple[str, int, list[_Patch]]]:
     """Regions that have closed contours. Points and open lines, such as an isocentre, outline nothing."""
     dataset = pydicom.dcmread(path, force=True)
-    names = {int(region.ROINumber): region.get("ROIName") for region in dataset.StructureSetROISequence}
+    names = _names(dataset)
     # The module after the contours is mandatory, so a file without it may have lost some of them.
     if "RTROIObservationsSequence" not in dataset and len(dataset.ROIContourSequence) < len(names):
         raise EOFError("some of its regions are missing")
@@ -116,7 +132,7 @@ def _contoured(path: Path, grid: Grid) -> Iterator[tuple[str, int, list[_Patch]]
             if contour.ContourGeometricType.replace("_", "").startswith("CLOSEDPLANAR") and len(points) > 2:
                 patches.append(_Patch(points, partial(_polygon_cover, grid.to_index(points))))
         if patches:
-            yield str(names.get(number) or f"region {number}"), number, patches
+            yield names[number], number, patches
 
 
 def _contour_points(contour: pydicom.Dataset) -> np.ndarray:

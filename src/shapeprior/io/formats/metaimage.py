@@ -15,7 +15,7 @@ from isal import isal_zlib
 from shapeprior.errors import InputError
 from shapeprior.geometry.grid import Grid
 from shapeprior.io.formats.raw import block_bytes, read_block
-from shapeprior.io.formats.stored import Stored
+from shapeprior.io.formats.stored import NAMES_KEY, Stored, names_as_text, names_from_text
 
 _TYPES = {
     **{"MET_LONG": "i4", "MET_ULONG": "u4", "MET_CHAR": "i1", "MET_UCHAR": "u1", "MET_SHORT": "i2"},
@@ -56,7 +56,8 @@ def read(path: Path) -> Stored:
 
     colour = components in (3, 4) and dtype == np.uint8 and grid.ndim == 2
     meaning: Any = "volumes" if volumes > 1 else "colour" if colour else "channels"
-    return Stored(grid, load, components * volumes, meaning, companions=(data,) * (data != path))
+    names = names_from_text(header.get(NAMES_KEY))
+    return Stored(grid, load, components * volumes, meaning, names=names, companions=(data,) * (data != path))
 
 
 def write(path: Path, grid: Grid, voxels: np.ndarray, names: Mapping[int, str], header: Any) -> None:
@@ -72,6 +73,9 @@ def write(path: Path, grid: Grid, voxels: np.ndarray, names: Mapping[int, str], 
         fields |= {"TransformMatrix": grid.direction.T, "Offset": grid.origin, "ElementSpacing": grid.spacing}
     fields |= {"DimSize": grid.shape, "ElementNumberOfChannels": len(voxels)}
     fields["ElementType"] = {code: name for name, code in _TYPES.items()}[voxels.dtype.str[1:]]
+    # ITK reads fields of up to 500 characters.
+    if names and len(names_as_text(names)) < 500:
+        fields[NAMES_KEY] = names_as_text(names)
     fields["ElementDataFile"] = "LOCAL"
     lines = (f"{key} = {' '.join(map(str, np.ravel(value)))}\n" for key, value in fields.items())
     with path.open("wb") as file:

@@ -14,7 +14,7 @@ from isal import igzip
 from shapeprior.errors import InputError
 from shapeprior.geometry.grid import Grid
 from shapeprior.io.formats.raw import block_bytes, read_block, rescaled, write_gzip
-from shapeprior.io.formats.stored import RAS_TO_LPS, Stored
+from shapeprior.io.formats.stored import NAMES_KEY, RAS_TO_LPS, Stored, names_as_text, names_from_text
 
 # Each field's type and offset in NIfTI-1, then in NIfTI-2.
 _FIELDS = {
@@ -58,11 +58,14 @@ _TYPES = {
 _COLOURS = {128: 3, 2304: 4}
 _MILLIMETRES = {1: 1000.0, 3: 0.001}
 _VECTOR_INTENT = 1007
+_COMMENT_EXTENSION = 6
 
 
 def read(path: Path) -> Stored:
     with _opened(path) as stream:
-        header, order = _header(stream.read(540))
+        start = stream.read(544)
+        header, order = _header(start)
+        names = _names(start, stream, header)
     rank, code = int(header["dim"][0]), int(header["datatype"])
     sizes = [int(size) for size in header["dim"][1 : rank + 1]] + [1] * (7 - rank)
     if not 2 <= rank <= 7 or min(sizes) < 1:
@@ -89,13 +92,15 @@ def read(path: Path) -> Stored:
     meaning: Any = (
         "colour" if colours > 1 else "channels" if sizes[3] == 1 else "time" if timed else "volumes"
     )
-    return Stored(grid, load, colours * volumes, meaning, companions=(data,) * paired, header=header)
+    return Stored(
+        grid, load, colours * volumes, meaning, names=names, companions=(data,) * paired, header=header
+    )
 
 
 def write(path: Path, grid: Grid, voxels: np.ndarray, names: Mapping[int, str], header: Any) -> None:
     """Both of the original's transforms are kept, so that viewers agree whichever they prefer."""
     size = 540 if max(grid.shape) >= 2**15 else 348 if header is None else int(header["sizeof_hdr"])
-    buffer = bytearray(size + 4)
+    buffer = bytearray(size) + _extension(names)
     new: Any = np.frombuffer(buffer, _LAYOUTS[size].newbyteorder("<"), 1)[0]
     if header is None:
         _set_geometry(new, grid)
@@ -108,7 +113,7 @@ def write(path: Path, grid: Grid, voxels: np.ndarray, names: Mapping[int, str], 
     new["intent_code"] = 0 if len(voxels) == 1 else _VECTOR_INTENT
     new["datatype"] = {name: code for code, name in _TYPES.items()}[voxels.dtype.str[1:]]
     new["bitpix"], new["scl_slope"] = 8 * voxels.itemsize, 1
-    new["sizeof_hdr"], new["vox_offset"] = size, size + 4
+    new["sizeof_hdr"], new["vox_offset"] = size, len(buffer)
     new["magic"] = b"n+1" if size == 348 else b"n+2\0\r\n\x1a\n"
     block = np.moveaxis(voxels, 0, -1)
     with path.open("wb") as file:
@@ -134,6 +139,25 @@ def _header(start: bytes) -> tuple[Any, str]:
                     raise InputError("it is in Analyze format, which has no orientation; convert it to NIfTI")
                 return header, order
     raise ValueError("no NIfTI header")
+
+
+def _extension(names: Mapping[int, str]) -> bytes:
+    if not names:
+        return bytes(4)
+    text = f"{NAMES_KEY}={names_as_text(names)}".encode()
+    size = -(-(len(text) + 9) // 16) * 16
+    return np.array([1, size, _COMMENT_EXTENSION], "<i4").tobytes() + text.ljust(size - 8, b"\0")
+
+
+def _names(start: bytes, stream: Any, header: Any) -> dict[int, str]:
+    """From the comment that `_extension` writes."""
+    key, at = f"{NAMES_KEY}=".encode(), int(header["sizeof_hdr"]) + 12
+    content = (start + stream.read(64))[at:]
+    if not content.startswith(key):
+        return {}
+    size = int(header["vox_offset"]) - at
+    content = (content + stream.read(max(min(size, 1 << 20) - len(content), 0)))[len(key) : size]
+    return names_from_text(content.partition(b"\0")[0])
 
 
 def _grid(header: Any, shape: list[int]) -> Grid:

@@ -12,7 +12,7 @@ import numpy as np
 from shapeprior.errors import InputError
 from shapeprior.geometry.grid import Grid
 from shapeprior.io.formats.raw import write_gzip
-from shapeprior.io.formats.stored import Segment, Stored
+from shapeprior.io.formats.stored import NAMES_KEY, Segment, Stored, names_as_text, names_from_text
 
 _SPATIAL_KINDS = ("domain", "space", "???", "none")
 _MILLIMETRES = {
@@ -57,7 +57,8 @@ def read(path: Path) -> Stored:
         )
         meaning = "time" if timed else "colour" if colour else "channels" if "vector" in kinds else "volumes"
     companions = (path.parent / detached,) if detached else ()
-    return Stored(grid, load, channels, meaning, segments=segments, companions=companions)
+    names = names_from_text(header.get(NAMES_KEY))
+    return Stored(grid, load, channels, meaning, segments=segments, names=names, companions=companions)
 
 
 def write(path: Path, grid: Grid, voxels: np.ndarray, names: Mapping[int, str], header: Any) -> None:
@@ -85,6 +86,8 @@ def write(path: Path, grid: Grid, voxels: np.ndarray, names: Mapping[int, str], 
                 "Layer": 0,
             }
             lines += [f"Segment{index}_{key}:={fact}" for key, fact in facts.items()]
+    elif names:
+        lines.append(f"{NAMES_KEY}:={names_as_text(names)}")
     with path.open("wb") as file:
         file.write("\n".join([*lines, "", ""]).encode())
         write_gzip(file, voxels)

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 
 from shapeprior.errors import InputError
 from shapeprior.geometry.grid import Grid
-from shapeprior.io.formats.stored import Stored
+from shapeprior.io.formats.stored import NAMES_KEY, Stored, names_as_text, names_from_text
 
 _FORMATS = ("PNG", "JPEG", "BMP")
 
@@ -25,6 +25,7 @@ def read(path: Path) -> Stored:
         grid = Grid.regular(picture.size[::-1] if turned else picture.size)
         channels = 3 if picture.mode == "CMYK" else len(picture.getbands())
         palette = _palette(picture) if picture.mode == "P" else None
+        names = names_from_text(picture.info.get(NAMES_KEY))
 
     def load() -> np.ndarray:
         with _opened(path) as picture:
@@ -33,7 +34,7 @@ def read(path: Path) -> Stored:
             plain = {"CMYK": "RGB", "1": "L"}.get(picture.mode)
             return np.atleast_3d(np.asarray(picture.convert(plain) if plain else picture)).T
 
-    return Stored(grid, load, channels, "colour", palette)
+    return Stored(grid, load, channels, "colour", palette, names=names)
 
 
 def write(path: Path, grid: Grid, voxels: np.ndarray, names: Mapping[int, str], header: Any) -> None:
@@ -43,7 +44,10 @@ def write(path: Path, grid: Grid, voxels: np.ndarray, names: Mapping[int, str], 
             f"this format cannot hold {len(voxels)} × {voxels.dtype} on {grid}; use .tif or .nii.gz"
         )
     pixels = np.ascontiguousarray(voxels[0].T if len(voxels) == 1 else voxels.T)
-    Image.fromarray(pixels).save(path, compress_level=1)
+    text = PngImagePlugin.PngInfo()
+    if names:
+        text.add_text(NAMES_KEY, names_as_text(names))
+    Image.fromarray(pixels).save(path, compress_level=1, pnginfo=text)
 
 
 def _opened(path: Path) -> Image.Image:

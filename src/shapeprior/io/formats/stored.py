@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 from shapeprior.geometry.grid import Grid
 from shapeprior.io.limits import check_size
 
+NAMES_KEY = "shapeprior_label_names"
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -58,3 +60,12 @@ class Codec(Protocol):
         self, path: Path, grid: Grid, voxels: np.ndarray, names: Mapping[int, str], header: Any
     ) -> None:
         """Write (channels, *grid.shape) voxels. `header` is None, or from a file of this format and grid."""
+
+
+def names_as_text(names: Mapping[int, str]) -> str:
+    """One line of ASCII, for the comment field that most formats have. `NAMES_KEY` is its key."""
+    return json.dumps({str(value): name for value, name in names.items()})
+
+
+def names_from_text(text: str | bytes | None) -> dict[int, str]:
+    return {int(value): str(name) for value, name in json.loads(text or "{}").items()}

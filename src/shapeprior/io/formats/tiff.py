@@ -15,7 +15,7 @@ import tifffile
 
 from shapeprior.errors import InputError
 from shapeprior.geometry.grid import Grid
-from shapeprior.io.formats.stored import Stored
+from shapeprior.io.formats.stored import NAMES_KEY, Stored, names_as_text, names_from_text
 
 _MILLIMETRES = {
     **{
@@ -29,6 +29,7 @@ _MILLIMETRES = {
     },
     **dict.fromkeys(("um", "µm", "μm", "\\u00b5m", "micron", "microns", "micrometer"), 0.001),
 }
+_NAMES_TAG = 65000  # the first of those that any program may use
 _PRINTERS_DPI = np.array([72, 96, 100, 120, 144, 150, 200, 300, 600, 1200])
 
 
@@ -50,6 +51,7 @@ def read(path: Path) -> Stored:
         grid = Grid.regular([sizes[axis] for axis in spatial], _spacing(file, page, len(spatial)))
         palette = _palette(page.colormap) if page.photometric == tifffile.PHOTOMETRIC.PALETTE else None
         negative = page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and series.dtype.kind == "u"
+        names = names_from_text(page.tags.valueof(_NAMES_TAG) if page.software == NAMES_KEY else None)
         brightest = 2**page.bitspersample - 1
 
     def load() -> np.ndarray:
@@ -79,7 +81,7 @@ def read(path: Path) -> Stored:
         and not set(page.extrasamples) & {1, 2}
     ):
         meaning = "channels"
-    return Stored(grid, load, math.prod(sizes[axis] for axis in others), meaning, palette)
+    return Stored(grid, load, math.prod(sizes[axis] for axis in others), meaning, palette, names=names)
 
 
 def write(path: Path, grid: Grid, voxels: np.ndarray, names: Mapping[int, str], header: Any) -> None:
@@ -98,6 +100,8 @@ def write(path: Path, grid: Grid, voxels: np.ndarray, names: Mapping[int, str], 
             "resolution": (1 if imagej else 10) / grid.spacing[:2],
             "resolutionunit": 1 if imagej else 3,
         }
+    if names:
+        options |= {"software": NAMES_KEY, "extratags": [(_NAMES_TAG, "s", 0, names_as_text(names), True)]}
     tifffile.imwrite(path, block, imagej=imagej, metadata=metadata, **options)
 
 
