@@ -15,7 +15,7 @@ from shapeprior.batch.task import Outcome, Task
 from shapeprior.errors import InputError
 from shapeprior.io import archive
 from shapeprior.io.atomic import PathLike
-from shapeprior.io.channels import Spacing
+from shapeprior.io.channels import Spacing, checked_spacing
 from shapeprior.io.labels import find_labels
 from shapeprior.io.scans import find_scans
 from shapeprior.io.sources import ScanSource
@@ -51,6 +51,8 @@ def segment_all(
     **running: Any,
 ) -> Batch:
     """`running` is the runner's `jobs`, `scheduler` and `progress`."""
+    if request.spacing is not None:
+        checked_spacing(request.spacing, model.segmenter.ndim)
     results = [out / folder for folder in (*_FOLDERS, "earlier")]
     scans = find_scans(paths, model.segmenter.channels, exclude=results + ([] if start is None else [start]))
     if request.dicom_seg and (others := [scan for scan in scans if not scan.is_dicom]):

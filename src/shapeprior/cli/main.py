@@ -1,5 +1,7 @@
 """The `shapeprior` command."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -41,6 +43,10 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command and exit: 0 when all went well, 1 when some cases failed, 2 when refused."""
+    if arguments is None:
+        # Searching the libraries' objects for cycles, as they load and at exit, would take half a second.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="shapeprior")
     except (InputError, OSError) as error:

@@ -51,7 +51,7 @@ def scatter(
     marks += [
         f'<circle cx="{across[i]:.1f}" cy="{up[i]:.1f}" r="3.5" opacity=".8" fill="{escape(fills[i])}">'
         f"<title>{'' if names is None else escape(names[i])}</title></circle>"
-        for i in np.flatnonzero(np.isfinite(across + up))
+        for i in np.flatnonzero(np.isfinite(across) & np.isfinite(up))
     ]
     return axes.around("".join(marks))
 
@@ -62,7 +62,7 @@ def lines(x: ArrayLike, series: Mapping[str, ArrayLike], x_label: str, y_label: 
     marks = []
     for index, (name, values) in enumerate(series.items()):
         across, up = axes.x(x), axes.y(values)
-        drawn = np.isfinite(across + up)
+        drawn = np.isfinite(across) & np.isfinite(up)
         path = "".join(
             f"{'L' if i and drawn[i - 1] else 'M'}{across[i]:.1f} {up[i]:.1f}" for i in np.flatnonzero(drawn)
         )
