@@ -138,7 +138,7 @@ def _face_along(pixels: np.ndarray, step: complex, start: complex, end: complex)
     thickness = _DEPTHS[unlike.argmax()] if unlike.any() else _DEPTHS[-1]
     if thickness < _THINNEST:
         return None
-    core = values[:, (_DEPTHS >= 2) & (_DEPTHS <= max(thickness - 1, 3))]
+    core = values[:, (_DEPTHS >= 2) & (max(thickness - 1, 3) >= _DEPTHS)]
     solid = core.min(1) > SOLID
     runs = np.cumsum(~solid)
     run = solid & (runs == np.bincount(runs[free]).argmax())

@@ -79,6 +79,13 @@ class Calibration:
         """The leave-one-out root mean square error, in percentage points."""
         return float(np.sqrt(np.mean((self.left_out - self.dissected) ** 2)))
 
+    @property
+    def table(self) -> list[dict[str, object]]:
+        """Each case's percentages: from CT, by dissection, and predicted from the other cases."""
+        columns = ("case", "ct_lean_pct", "dissected_lean_pct", "left_out_lean_pct")
+        rows = zip(self.cases, self.measured, self.dissected, self.left_out, strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
+
     def check_use(self, classifier: str, length: float | None) -> None:
         if classifier != self.classifier:
             raise InputError(

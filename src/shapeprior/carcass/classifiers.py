@@ -16,6 +16,11 @@ from shapeprior.storable import storable
 METHODS = ("lda", "qda")
 
 
+def check_method(method: str) -> None:
+    if method not in METHODS:
+        raise InputError(f"the method is {method!r}; choose lda or qda")
+
+
 class Classifier(Protocol):
     adapts: ClassVar[bool]
     """Whether it follows the scan. The others see the voxels without any smoothing of ours."""
@@ -81,8 +86,6 @@ class Discriminant:
     @classmethod
     def fit(cls, counts: np.ndarray, method: str) -> Discriminant:
         """From the (2, bins) histograms of fat and meat, so that millions of voxels cost nothing."""
-        if method not in METHODS:
-            raise InputError(f"the method is {method!r}; choose lda or qda")
         sizes = counts.sum(1)
         means = counts @ HOUNSFIELD / sizes
         squares = (counts * (HOUNSFIELD - means[:, None]) ** 2).sum(1)

@@ -9,7 +9,7 @@ import numpy as np
 from shapeprior.carcass.loin import FAT_SITE, Loin
 from shapeprior.carcass.skin import Skin
 from shapeprior.carcass.tissue import BONE, EMPTY
-from shapeprior.geometry.curves import coverage
+from shapeprior.geometry.curves import coverage, unit
 
 MEASURES = (
     "back_area_mm2",
@@ -69,6 +69,11 @@ class Cut:
         along = self._along
         ribs = np.maximum(np.interp(along, np.arange(len(self.ribs)), self.ribs), depth)
         outer, inner = self.skin.at(along, depth), self.skin.at(along, ribs)
+        # Where the skin bulges, its normals cross above the ribs, and some end beyond the cut.
+        beyond = np.minimum(
+            ((inner - outer[-1]) / (knife := unit(inner[-1] - outer[-1]))).imag * self.skin.side, 0
+        )
+        inner = inner - 1j * knife * self.skin.side * beyond * (along > self.length - 70)
         past = overhang * (outer[0] - outer[5]) / abs(outer[0] - outer[5])
         return np.concatenate([[outer[0] + past], outer, inner[::-1], [inner[0] + past]])
 

@@ -19,7 +19,7 @@ def tissue_peaks(counts: np.ndarray) -> tuple[float, float, bool]:
     counts = counts * ((HOUNSFIELD > -170) & (HOUNSFIELD < 140)) + 1e-9
     valley = 0.0
     for _ in range(10):
-        lower = HOUNSFIELD < valley
+        lower = valley > HOUNSFIELD
         fat, meat = (np.average(HOUNSFIELD[side], weights=counts[side]) for side in (lower, ~lower))
         valley = (fat + meat) / 2
     width = np.clip(0.12 * (meat - fat), 8, 16)
@@ -56,7 +56,7 @@ class Levels:
             np.clip(_climb(counts, peak, 0.13 * contrast, 10), peak - 0.3 * contrast, peak + 0.3 * contrast)
             for peak in (fat, meat)
         )
-        return cls(fats, meats, counts[:, HOUNSFIELD > (fat + meat) / 2].sum(1) + 1e-9, distinct)
+        return cls(fats, meats, counts[:, (fat + meat) / 2 < HOUNSFIELD].sum(1) + 1e-9, distinct)
 
     def summary(self) -> dict[str, float]:
         """The mean levels; the meat's linear change from first slice to last; its swing about that line."""

@@ -48,9 +48,9 @@ class Piece:
     def positions(self) -> np.ndarray:
         return self.stack.positions[self.box[0]]
 
-    def on_scan_grid(self, labels: np.ndarray) -> np.ndarray:
+    def on_scan_grid(self, labels: np.ndarray, empty: float = 0) -> np.ndarray:
         """An array like `voxels`, put where it belongs in the scan as it was given."""
-        whole = np.zeros(self.stack.grid.shape, labels.dtype)
+        whole = np.full(self.stack.grid.shape, empty, labels.dtype)
         whole[self.box] = labels[:, MARGIN:-MARGIN, MARGIN:-MARGIN]
         return self.stack.turn.undo(whole)
 

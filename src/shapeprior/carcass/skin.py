@@ -29,6 +29,11 @@ class Skin:
     wrinkles: np.ndarray
     length: float
 
+    @property
+    def side(self) -> float:
+        """1 where the meat lies to the left of the way from the split line, and -1 otherwise."""
+        return float(np.sign((self.inward[10] / (self.points[20] - self.points[0])).imag))
+
     def at(self, along: np.ndarray | float, depth: np.ndarray | float = 0.0) -> np.ndarray:
         places = np.arange(len(self.points))
         return np.interp(along, places, self.points) + depth * np.interp(along, places, self.inward)
