@@ -153,8 +153,10 @@ def test_a_full_disk_ends_the_run_and_loses_nothing(toy, scans_of, out, tmp_path
 
 
 @posix
-@pytest.mark.parametrize("jobs", [2, None])
-def test_a_dying_worker_fails_its_case_alone(toy, scans_of, out, jobs):
+@pytest.mark.parametrize(("jobs", "threads"), [(2, 1), (None, 1), (2, 5)], ids=["two", "default", "unforked"])
+def test_a_dying_worker_fails_its_case_alone(toy, scans_of, out, jobs, threads, monkeypatch):
+    if threads > 1:
+        monkeypatch.setattr("threading.active_count", lambda: threads)
     batch = toy.run(scans_of("slow", "lethal", *["slow"] * 5), out, jobs=jobs)
     assert statuses(batch) == ["ok", "failed", *["ok"] * 5]
     assert "worker died" in batch.cases[1]["message"]

@@ -1,4 +1,4 @@
-"""A batch whose scans are words that say how each case behaves. Workers import it, and it runs as a command."""
+"""A batch whose scans are words that say how each case behaves. It also runs as a command."""
 
 import errno
 import os

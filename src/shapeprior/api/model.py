@@ -7,14 +7,12 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from shapeprior.api.inputs import as_image, as_labels, as_training_set
 from shapeprior.api.result import Result
 from shapeprior.api.sides import Patterns, mirrored_names
 from shapeprior.errors import InputError
-from shapeprior.evidence.registry import EVIDENCE_KINDS
 from shapeprior.geometry.mirroring import mirrored_case
 from shapeprior.io import archive
 from shapeprior.io.atomic import PathLike
@@ -26,7 +24,6 @@ from shapeprior.report.labels import label_titles
 from shapeprior.segmenter import training
 from shapeprior.segmenter.options import TrainingOptions
 from shapeprior.segmenter.segmenter import Segmenter
-from shapeprior.shapes.registry import SHAPE_MODELS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -71,7 +68,7 @@ class Model:
         probabilities: bool = False,
         dicom_seg: bool = False,
         report: bool = True,
-        jobs: int | None = 1,
+        jobs: int | None = None,
         scheduler: str | None = None,
         progress: Progress = silent,
         **options: Any,
@@ -79,13 +76,14 @@ class Model:
         """Segment files and folders of scans into the folder `out`, as `shapeprior segment` does.
 
         Cases that `out` already holds are skipped. `start` is a folder of rough label maps, and
-        `mirror` one or more patterns of case names. `jobs=None` suits the machine.
+        `mirror` one or more patterns of case names. `jobs=1` works in this process.
         """
         from shapeprior.api.segmenting import Request, segment_all
 
         request = Request(spacing, probabilities, dicom_seg, report, options)
-        workers = {"jobs": None if scheduler and jobs == 1 else jobs, "scheduler": scheduler}
-        return segment_all(self, scans, Path(out), request, start, mirror, progress=progress, **workers)
+        return segment_all(
+            self, scans, Path(out), request, start, mirror, jobs=jobs, scheduler=scheduler, progress=progress
+        )
 
     def save(self, path: PathLike) -> None:
         """Write one file. It replaces an earlier model, but nothing else."""
@@ -96,7 +94,7 @@ class Model:
         """The mean shape and its first modes of variation."""
         from shapeprior.report.plots import plot_modes
 
-        return plot_modes(self.segmenter.shape, self.labels, modes)
+        return plot_modes(self.segmenter, self.labels, modes)
 
     def report(self, path: PathLike) -> None:
         """Write a page with the mean shape, its modes on sliders, and the training cases' scores."""
@@ -140,8 +138,6 @@ def train(
 
 def load(path: PathLike) -> Model:
     """Open a saved model. Nothing in the file is run."""
-    for kind in (*SHAPE_MODELS.values(), *EVIDENCE_KINDS.values()):
-        resolve_name(kind)  # A file can hold only classes that have been imported.
     return Model(archive.load(path, Segmenter))
 
 
@@ -156,7 +152,7 @@ def read_for_training(
     data: Any, count: int | None, spacing: Spacing, threshold: float | None, mirror: Patterns
 ) -> tuple[TrainingSet, frozenset[str]]:
     """The checked cases, all of one side, and the names of those that were mirrored for that."""
-    training_set = as_training_set(data, count, spacing, threshold)
+    training_set = as_training_set(data, count, spacing, threshold, mirror)
     for finding in training_set.findings:
         logging.getLogger(__name__).warning("%s", finding)
     names = mirrored_names(mirror, [case.name for case in training_set.cases])

@@ -79,7 +79,7 @@ class Result(Segmentation):
         return [row | fit for row in measure(self.image, self.labels, self.label_values, self.box)]
 
     def labels_like_input(self) -> Any:
-        """The labels as an array, a nibabel image or a SimpleITK image: the type and axis order of the scan."""
+        """The labels in the scan's own type and axis order: an array, or a nibabel or SimpleITK image."""
         return like_input(self.labels, self.scan)
 
     def save(self, path: PathLike) -> None:

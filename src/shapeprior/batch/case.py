@@ -43,7 +43,7 @@ def _opened(parcel: Parcel) -> Work:
 
 
 def run_case(work: Work | Parcel, job: tuple[ScanSource, Path]) -> tuple[Outcome, dict[str, str]]:
-    """One case's outcome, and the hash of each file that it left in its folder. A full disk ends the batch."""
+    """A case's outcome, and the hash of each file that it left in its folder. A full disk is raised."""
     scan, folder = job
     work = _opened(work) if isinstance(work, Parcel) else work
     shutil.rmtree(folder, ignore_errors=True)  # A worker that died on this case may have left files.

@@ -108,16 +108,24 @@ def _this_process() -> Iterator[Pool]:
 
 @contextmanager
 def _local_processes(count: int) -> Iterator[Pool]:
-    # A forked worker is ready at once, but forking is safe only on Linux and without other threads.
-    forkable = sys.platform == "linux" and threading.active_count() == 1
-    context = multiprocessing.get_context("fork" if forkable else "spawn")
-    lifeline, our_end = context.Pipe(duplex=False)
+    lifeline, our_end = multiprocessing.Pipe(duplex=False)
     setup = max(1, thread_count() // count), lifeline, our_end
-    with ProcessPoolExecutor(count, context, _start_worker, setup) as executor, lifeline, our_end:
+    executor: Executor
+    if sys.platform == "linux" and threading.active_count() == 1:
+        # Forked workers are ready at once, but forking is safe only on Linux and without other threads.
+        executor = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start_worker, setup)
+    else:
+        import loky  # Unlike Python's own fresh workers, these do not run the user's script again.
+
+        executor = loky.ProcessPoolExecutor(count, initializer=_start_worker, initargs=setup)
+    with executor, lifeline, our_end:
         yield Pool(executor, window=2 * count)
+        executor.shutdown()
 
 
 def _start_worker(threads: int, lifeline: Connection, parents_end: Connection) -> None:
+    """Leave Ctrl-C to the parent, and end as soon as it lets go of the lifeline, even by being killed."""
+
     def leave_with_parent() -> None:
         multiprocessing.connection.wait([lifeline])
         os._exit(0)
@@ -148,7 +156,7 @@ def _cluster(address: str) -> Iterator[Pool]:
             yield Pool(client.get_executor(pure=False), window=1000, deaths=(KilledWorker,))
         except (CancelledError, CommClosedError) as error:
             raise InputError(
-                f"{address}: the scheduler went away; finished cases are kept, so restart it and run this again"
+                f"{address}: the scheduler went away; restart it, and run this again to resume"
             ) from error
         except ImportError as error:
             raise InputError(f"{address}: {error}; install shapeprior on all of the cluster") from error

@@ -41,12 +41,18 @@ def _options(
     pass
 
 
+def _tune_memory() -> None:
+    # Searching the libraries' objects for cycles, as they load and at exit, would take half a second.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # Once glibc has freed a block this large, it reuses smaller arrays' pages instead of mapping new ones.
+    bytes(31 * 2**20)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run one command and exit: 0 when all went well, 1 when some cases failed, 2 when refused."""
     if arguments is None:
-        # Searching the libraries' objects for cycles, as they load and at exit, would take half a second.
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
+        _tune_memory()
     try:
         app(arguments, prog_name="shapeprior")
     except (InputError, OSError) as error:

@@ -28,7 +28,7 @@ def bars(
     axes = _Axes(edges, np.append(heights, 0), x_label, y_label, from_zero=True)
     x, y = axes.x(edges), axes.y(heights)
     marks = "".join(
-        f'<rect x="{left:.1f}" y="{top:.1f}" width="{0.92 * (right - left):.1f}" height="{_BOTTOM - top:.1f}"/>'
+        f'<path d="M{left:.1f} {_BOTTOM}V{top:.1f}h{0.92 * (right - left):.1f}V{_BOTTOM}"/>'
         for left, right, top in zip(x, x[1:], y, strict=False)
     )
     return axes.around(f'<g fill="{escape(fill)}">{marks}</g>')

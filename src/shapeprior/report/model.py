@@ -8,12 +8,10 @@ from markupsafe import Markup
 
 from shapeprior.report import charts
 from shapeprior.report.labels import colour, label_titles, legend
-from shapeprior.report.modes import mode_outlines
+from shapeprior.report.modes import mode_outlines, model_views
 from shapeprior.report.page import write_page
-from shapeprior.report.planes import VIEWS
 from shapeprior.report.previews import square
 from shapeprior.segmenter.segmenter import Segmenter
-from shapeprior.shapes.model import ShapeModel
 
 _MOST_MODES = 6
 _AMOUNTS = np.linspace(-3, 3, 13).tolist()
@@ -42,20 +40,21 @@ def write_model_page(path: Path, segmenter: Segmenter) -> None:
         },
         options=asdict(segmenter.options),
         legend=legend(label_titles(segmenter.label_values, segmenter.label_names)),
-        mean=_drawings(shape, 0, [0.0])[0],
+        mean=_drawings(segmenter, 0, [0.0])[0],
         amounts=_AMOUNTS,
-        modes=[_drawings(shape, mode, _AMOUNTS) for mode in shown],
+        modes=[_drawings(segmenter, mode, _AMOUNTS) for mode in shown],
         plots=plots,
     )
 
 
-def _drawings(shape: ShapeModel, mode: int, amounts: list[float]) -> list[Markup]:
+def _drawings(segmenter: Segmenter, mode: int, amounts: list[float]) -> list[Markup]:
     """For each amount of the mode, the outlines in every view, all at one scale."""
+    shape = segmenter.shape
     extent = shape.grid.spacing * (np.array(shape.grid.shape) - 1)
     drawings = []
     for by_view in mode_outlines(shape, mode, amounts):
         squares = []
-        for view, by_label in zip(VIEWS[shape.grid.ndim], by_view, strict=True):
+        for view, by_label in zip(model_views(segmenter.frame), by_view, strict=True):
             margin = (extent.max() - extent[[view.across, view.down]]) / 2
             paths = "".join(
                 f'<path stroke="{colour(index)}" d="{_path((line + margin) * _STEPS / extent.max())}"/>'

@@ -1,13 +1,22 @@
 """A shape model's mean and modes, as outlines in each plane."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from skimage.measure import find_contours
 
 from shapeprior.evaluation.measurements import slice_counts
-from shapeprior.report.planes import VIEWS
+from shapeprior.geometry.frame import Frame
+from shapeprior.report.planes import VIEWS, View
 from shapeprior.shapes.model import ShapeModel
+
+
+def model_views(frame: Frame) -> list[View]:
+    """A model of thick slices has axes that follow the slices, so only axial ones keep their sides."""
+    if frame.normal is None or frame.normal[2] > 0.9:
+        return VIEWS[frame.ndim]
+    return [replace(view, sides="") for view in VIEWS[frame.ndim]]
 
 
 def mode_outlines(

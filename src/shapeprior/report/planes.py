@@ -66,7 +66,7 @@ def planes(image: Image, label_maps: Sequence[LabelMap], within: Box | None = No
 
 
 def _surroundings(counts: list[np.ndarray], spacing: np.ndarray) -> tuple[Box, list[int]]:
-    """A cube around the labels, and the fullest slice across each axis. Without labels, all and the middle."""
+    """A cube around the labels and each axis's fullest slice; without labels, everything and the middle."""
     if not counts[0].any():
         return tuple(slice(None) for _ in counts), [len(along) // 2 for along in counts]
     first, last = np.array([np.flatnonzero(along)[[0, -1]] for along in counts]).T

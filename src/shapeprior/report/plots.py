@@ -10,9 +10,9 @@ from matplotlib.patches import Patch
 
 from shapeprior.geometry.boundary import contour_lines
 from shapeprior.report.labels import colour
-from shapeprior.report.modes import mode_outlines
-from shapeprior.report.planes import VIEWS, Plane
-from shapeprior.shapes.model import ShapeModel
+from shapeprior.report.modes import mode_outlines, model_views
+from shapeprior.report.planes import Plane
+from shapeprior.segmenter.segmenter import Segmenter
 
 _SIDE_PLACES = ((0.04, 0.5), (0.96, 0.5), (0.5, 0.95), (0.5, 0.05))
 
@@ -31,9 +31,10 @@ def plot_planes(planes: Sequence[Plane], names: Mapping[int, str], title: str) -
     return figure
 
 
-def plot_modes(shape: ShapeModel, names: Mapping[int, str], count: int) -> Figure:
+def plot_modes(segmenter: Segmenter, names: Mapping[int, str], count: int) -> Figure:
     """A row for each of the first modes: the mean shape, with two standard deviations to either side."""
-    views, modes = VIEWS[shape.grid.ndim], range(min(count, shape.mode_count))
+    shape, views = segmenter.shape, model_views(segmenter.frame)
+    modes = range(min(count, shape.mode_count))
     figure, panels = _panels(max(len(modes), 1), len(views), 3.0, names)
     figure.suptitle("Mean shape" + (", −2 SD (dotted), +2 SD (dashed)" if modes else ""))
     for mode, row in enumerate(panels):

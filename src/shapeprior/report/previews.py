@@ -20,7 +20,7 @@ def preview(planes: Sequence[Plane], values: Sequence[int]) -> str:
 
 
 def square(content: str, size: tuple[float, float], rows: float, columns: float, sides: str) -> str:
-    """Fit a drawing of so many rows and columns, with this physical size, into a square with its sides marked."""
+    """Fit a drawing of so many rows and columns, and this physical size, into a square with side marks."""
     width, height = (100 * length / max(size) for length in size)
     shift, stretch = (
         f"{50 - width / 2:.2f} {50 - height / 2:.2f}",
