@@ -48,7 +48,7 @@ def _scan(source: ScanSource, spacing: Spacing) -> Facts:
     facts = {"kind": "scan", "case": source.name, **_geometry(image.grid)}
     facts |= {"channels": image.channels, "type": image.voxels.dtype.name, **_range(image.voxels)}
     if source.is_dicom:
-        facts |= {"files": len(source.paths), "resampled": not source.open().header.even}
+        facts |= {"files": len(source.paths), "resampled": source.resampled_from() is not None}
     elif (labels := read_if_labels(source, image)) is not None:
         facts |= {"kind": "labels", "labels": _labels(labels, image.grid)}
     return facts

@@ -18,9 +18,8 @@ _GREY_TOLERANCE = 2
 
 def intensities(stored: Stored, expected: int | None) -> np.ndarray:
     """A scan's (channels, ...) voxels: palettes applied, alpha dropped, grey once, time series refused."""
-    if stored.meaning == "time" or (
-        stored.meaning == "volumes" and MAX_UNDECLARED_CONTRASTS < stored.channels != expected
-    ):
+    many = stored.channels > (expected or MAX_UNDECLARED_CONTRASTS)
+    if stored.channels != expected and (stored.meaning == "time" or (stored.meaning == "volumes" and many)):
         raise InputError(
             f"it is a time series of {stored.channels} volumes; save the one to segment as a 3D file "
             "(or, if they are contrasts, each as CASE_0000, CASE_0001 and so on)"

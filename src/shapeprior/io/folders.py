@@ -26,7 +26,8 @@ def entries(folder: Path) -> tuple[list[Path], list[Path]]:
 
 def walk(folder: Path, skipped: Collection[Path] = ()) -> Iterator[Path]:
     """Every file below a folder, except in label folders and the resolved `skipped` ones."""
-    pending, seen = [folder], set()
+    pending = [folder]
+    seen: set[Path] = set()
     while pending:
         current = pending.pop()
         if (resolved := current.resolve()) in seen or (seen and resolved in skipped):

@@ -90,15 +90,20 @@ def label_counts(labels: LabelMap) -> dict[int, int]:
     return dict(zip(*(part.tolist() for part in np.unique(flat[flat != 0], return_counts=True)), strict=True))
 
 
-def read_outline(path: Path, grid: Grid | None = None, threshold: float | None = None) -> Outline:
-    """As `read_labels`, with what is needed to agree with other cases, and with notes for the user."""
+def read_outline(
+    path: Path, grid: Grid | None = None, threshold: float | None = None, levels: np.ndarray | None = None
+) -> Outline:
+    """As `read_labels`, with what is needed to agree with other cases, and with notes for the user.
+
+    `levels` are the scan's `resampled_from()`.
+    """
     with naming(path):
         if path.is_dir():
-            return _from_folder(path, grid, threshold)
+            return _from_folder(path, grid, threshold, levels)
         if is_dicom(path):
             from shapeprior.io.dicom.outlines import read_dicom_outline
 
-            outline = read_dicom_outline(path, grid)
+            outline = read_dicom_outline(path, grid, levels)
         else:
             outline = from_stored(open_file(path), threshold)
         return outline if grid is None else placed(outline, grid)
@@ -154,14 +159,16 @@ def _is_mask(path: Path) -> bool:
     return format_of(path) is not None or (path.is_file() and is_dicom(path))
 
 
-def _from_folder(folder: Path, grid: Grid | None, threshold: float | None) -> Outline:
+def _from_folder(
+    folder: Path, grid: Grid | None, threshold: float | None, levels: np.ndarray | None
+) -> Outline:
     files, subfolders = entries(folder)
     masks = [path for path in files if _is_mask(path)]
     if not masks and len(subfolders) == 1 and not subfolders[0].is_symlink():
-        return _from_folder(subfolders[0], grid, threshold)
+        return _from_folder(subfolders[0], grid, threshold, levels)
     if not masks:
         raise InputError("it holds no masks; put one file per structure there")
-    first = read_outline(masks[0], grid, threshold)
+    first = read_outline(masks[0], grid, threshold, levels)
     if len(masks) == 1 and (first.named or len(first.labels.values) > 1):
         return first
     notes: list[str] = []
@@ -169,7 +176,7 @@ def _from_folder(folder: Path, grid: Grid | None, threshold: float | None) -> Ou
     def structures() -> Iterator[tuple[str, None, np.ndarray]]:
         for path in masks:
             (outline,) = agreed(
-                [first if path == masks[0] else read_outline(path, first.labels.grid, threshold)]
+                [first if path == masks[0] else read_outline(path, first.labels.grid, threshold, levels)]
             )
             labels = outline.labels
             notes.extend(outline.notes)

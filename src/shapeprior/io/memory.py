@@ -24,7 +24,12 @@ def stored_from(held: Any, spacing: Spacing = None, channels: int | None = None)
         raise InputError(
             f"cannot use a {type(held).__name__}; give a path, an array, or a nibabel or SimpleITK image"
         )
-    array = np.ma.filled(held.astype(np.float32), np.nan) if np.ma.isMaskedArray(held) else np.asarray(held)
+    try:
+        array = (
+            np.ma.filled(held.astype(np.float32), np.nan) if np.ma.isMaskedArray(held) else np.asarray(held)
+        )
+    except ValueError:
+        raise InputError("its rows differ in length; give an array") from None
     if array.ndim not in (2, 3, 4):
         raise InputError(
             f"the array has shape {array.shape}; give [y, x] or [z, y, x], with any channels last"

@@ -41,16 +41,16 @@ def on_grid(labels: LabelMap, target: Grid) -> LabelMap:
     # The scan's own size in another place is a damaged header, even where the two still overlap.
     if sorted(grid.shape) == sorted(target.shape) or not _inside(labels, target):
         raise InputError(
-            f"the labels cover {extent(grid)} but the scan covers {extent(target)}, as if an origin, spacing or "
-            "orientation was lost; save the labels with the scan's header"
+            f"the labels cover {extent(grid.corners())} but the scan covers {extent(target.corners())}, "
+            "as if an origin, spacing or orientation was lost; save the labels with the scan's header"
         )
     return LabelMap(target, _nearest(labels, target), labels.names)
 
 
-def extent(grid: Grid) -> str:
-    corners = grid.corners()
-    ranges = zip("xyz", corners.min(0) + 0.0, corners.max(0) + 0.0, strict=False)
-    return ", ".join(f"{axis} {low:.1f} to {high:.1f}" for axis, low, high in ranges) + f" {grid.unit}"
+def extent(points: np.ndarray) -> str:
+    """The box around world points, in words."""
+    ranges = zip("xyz", points.min(0) + 0.0, points.max(0) + 0.0, strict=False)
+    return ", ".join(f"{axis} {low:.1f} to {high:.1f}" for axis, low, high in ranges) + " mm"
 
 
 def _inside(labels: LabelMap, target: Grid) -> bool:

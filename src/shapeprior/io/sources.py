@@ -74,6 +74,11 @@ class ScanSource:
         with naming(self.location):
             return open_series(self.paths)
 
+    def resampled_from(self) -> np.ndarray | None:
+        """Where an uneven DICOM series' own slices lie along its grid's last axis. None for other scans."""
+        stacking = self.open().header if self.is_dicom else None
+        return None if stacking is None or stacking.even else stacking.levels
+
     def read(self, spacing: Spacing = None) -> Image:
         """`spacing`, in millimetres with x first, is for files that state none."""
         if self.is_dicom or len(self.paths) == 1 or self.problem is not None:

@@ -129,7 +129,8 @@ def _read_case(layout: Layout, name: str, threshold: float | None) -> tuple[Draf
         path = only_candidate(layout.labels[name])
         if errors and is_dicom(path):
             return None, errors  # its outlines need the scan's grid
-        outline = read_outline(path, None if image is None else image.grid, threshold)
+        levels = None if scan is None or errors else scan.resampled_from()
+        outline = read_outline(path, None if image is None else image.grid, threshold, levels)
     except InputError as error:
         return None, [*errors, str(error)]
     outline = _without_ignored(outline, layout.description.ignored)

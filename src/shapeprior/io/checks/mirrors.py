@@ -27,8 +27,8 @@ def mirror_findings(cases: Sequence[Case]) -> Iterator[Finding]:
             yield Finding(
                 cases[index].name,
                 "warning",
-                f"it looks like a mirror image of the others, such as {example}; if it is from the other side, "
-                "declare that with --mirror, and otherwise check its orientation",
+                f"it looks like a mirror image of the others, such as {example}; if it is from the "
+                "other side, declare that with --mirror, and otherwise check its orientation",
             )
 
 
@@ -49,10 +49,11 @@ def sameness(cases: Sequence[Case]) -> np.ndarray:
 
 
 def _thumbnails(case: Case, values: list[int]) -> np.ndarray:
-    """The labels and the scan around them, (2 frames, features, *size): along the world's axes, and their own."""
+    """(2, features, *size) of the labels and the scan: along the world's axes, and the labels' own."""
     labels, grid = case.labels.voxels, case.labels.grid
-    box = bounding_box(labels != 0)
-    points = grid.cropped(box).to_world(np.argwhere(labels[box]))
+    box = bounding_box(labels)
+    points = np.argwhere(labels[box])
+    points = grid.cropped(box).to_world(points[:: 1 + len(points) // 50_000])
     centre, covariance = points.mean(0), np.cov(points.T, bias=True) + grid.axes @ grid.axes.T / 12
     variances, axes = np.linalg.eigh(covariance)
     axes[:, 0] *= np.sign(np.linalg.det(axes))

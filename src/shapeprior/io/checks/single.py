@@ -30,7 +30,7 @@ class Profile:
         from scipy import ndimage
 
         grid = labels.grid
-        box = tuple(slice(max(part.start - 2, 0), part.stop + 2) for part in bounding_box(labels.voxels != 0))
+        box = tuple(slice(max(part.start - 2, 0), part.stop + 2) for part in bounding_box(labels.voxels))
         numbers = np.searchsorted((0, *labels.values), labels.voxels[box]).astype(np.int16)
         sizes, specks = {}, {}
         for number, (value, own) in enumerate(
@@ -39,7 +39,7 @@ class Profile:
             pieces, _ = ndimage.label(numbers[own] == number, np.ones((3,) * grid.ndim))
             counts = np.bincount(pieces[pieces != 0])[1:]
             sizes[value] = counts.sum() * grid.voxel_volume
-            specks[value] = np.count_nonzero(counts < _SPECK * counts.max())
+            specks[value] = int(np.count_nonzero(counts < _SPECK * counts.max()))
         fine = np.flatnonzero(grid.spacing < 2.5 * grid.spacing.min())
         faces = [np.moveaxis(labels.voxels, axis, 0)[[0, -1]] for axis in fine]
         border = sum(map(np.count_nonzero, faces)) / sum(face.size for face in faces)

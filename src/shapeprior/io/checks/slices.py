@@ -2,12 +2,16 @@
 
 import numpy as np
 
+from shapeprior.geometry.sampling import bounding_box
 
-def outlined_slices(mask: np.ndarray) -> tuple[int, np.ndarray] | None:
-    """The axis and the outlined slices of a 3D mask that is mostly lone slices with gaps between them.
+
+def outlined_slices(labels: np.ndarray) -> tuple[int, np.ndarray] | None:
+    """The axis and the outlined slices of 3D labels that are mostly lone slices with gaps between them.
 
     Specks and structures that merely lie apart do not count: the slices must cover each other.
     """
+    box = bounding_box(labels)
+    mask = labels[box] != 0
     for axis in (2, 1, 0):
         slices = np.moveaxis(mask, axis, 0)
         areas = slices.sum((1, 2))
@@ -23,7 +27,7 @@ def outlined_slices(mask: np.ndarray) -> tuple[int, np.ndarray] | None:
         pairs = list(zip(filled[gaps], filled[gaps + 1], strict=True))
         shared = sum(np.count_nonzero(slices[a] & slices[b]) for a, b in pairs)
         if shared >= 0.3 * sum(min(areas[a], areas[b]) for a, b in pairs) and shared >= 0.05 * areas.max():
-            return axis, filled
+            return axis, filled + box[axis].start
     return None
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydicom import Dataset
+from pydicom import Dataset, FileDataset
 from pydicom.datadict import tag_for_keyword
 from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.filereader import read_partial
 from pydicom.tag import BaseTag
-from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from shapeprior.io.damage import reading
 from shapeprior.io.limits import check_size
@@ -28,6 +28,7 @@ _PIXEL_OPTIONS = {
     "PixelRepresentation": "pixel_representation",
 }
 _PIXEL_TAGS = {0x7FE00008: "FloatPixelData", 0x7FE00009: "DoubleFloatPixelData", 0x7FE00010: "PixelData"}
+_UNDEFINED_LENGTH = 0xFFFFFFFF
 _GROUPS = (
     "PlanePosition",
     "PlaneOrientation",
@@ -123,13 +124,14 @@ def read_header(path: Path) -> Header:
 def _parsed(path: Path, stamp: tuple[int, ...]) -> Header:
     """Cached while the file's `stamp` stays the same, since finding a series and reading it both need this."""
     pixels: dict[str, Any] = {}
-    offset = 0
+    offset = end = 0
 
     def at_pixels(tag: BaseTag, vr: str | None, length: int) -> bool:
-        nonlocal offset
+        nonlocal offset, end
         if keyword := _PIXEL_TAGS.get(tag.real):
             pixels.update(pixel_keyword=keyword, pixel_vr=vr)
             offset = file.tell()
+            end = offset + length * (length != _UNDEFINED_LENGTH)
         return bool(keyword)
 
     with path.open("rb") as file:
@@ -143,9 +145,12 @@ def _parsed(path: Path, stamp: tuple[int, ...]) -> Header:
         pixels |= {option: values[keyword] for keyword, option in _PIXEL_OPTIONS.items() if keyword in values}
         check_size((pixels["columns"], pixels["rows"], count))
         frames = _frames(values, count)
-    elif "Image Storage" in sop_class.name or (not sop_class and dataset.preamble is not None):
+    elif "Image Storage" in sop_class.name or _is_cut(dataset) or not sop_class.is_valid:
         raise EOFError("it ends before its pixels")
     guessed = ImplicitVRLittleEndian if dataset.original_encoding[0] else ExplicitVRLittleEndian
+    syntax = dataset.file_meta.get("TransferSyntaxUID") or guessed
+    if end > path.stat().st_size and syntax != DeflatedExplicitVRLittleEndian:
+        raise EOFError("it ends within its pixels")
     identity = ("StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber", "SOPInstanceUID", "InstanceNumber")
     study, series, series_number, instance, number = (str(values.get(keyword, "")) for keyword in identity)
     image_type = values.get("ImageType", ())
@@ -154,11 +159,16 @@ def _parsed(path: Path, stamp: tuple[int, ...]) -> Header:
         image_type=frozenset(
             part.strip() for part in ([image_type] if isinstance(image_type, str) else image_type)
         ),
-        syntax=dataset.file_meta.get("TransferSyntaxUID") or guessed,
+        syntax=syntax,
         frames=frames,
         pixels=pixels,
         offset=offset,
     )
+
+
+def _is_cut(dataset: FileDataset) -> bool:
+    """Whether a file ends inside its opening group, where pydicom just stops."""
+    return dataset.preamble is not None and "TransferSyntaxUID" not in dataset.file_meta
 
 
 def _values(dataset: Dataset) -> dict[str, Any]:

@@ -31,8 +31,11 @@ class _Patch(NamedTuple):
     cover: Callable[[int, np.ndarray], np.ndarray]
 
 
-def read_dicom_outline(path: Path, grid: Grid | None) -> Outline:
-    """On the scan's `grid`. Without one, a segmentation gets a grid that spans its frames."""
+def read_dicom_outline(path: Path, grid: Grid | None, levels: np.ndarray | None = None) -> Outline:
+    """On the scan's `grid`. Without one, a segmentation gets a grid that spans its frames.
+
+    `levels` are where the slices of a resampled series lay along the grid's last axis.
+    """
     header = read_header(path)
     with reading(path, KIND):
         if header.modality == "SEG":
@@ -44,12 +47,19 @@ def read_dicom_outline(path: Path, grid: Grid | None) -> Outline:
             raise InputError("an RT structure set has no grid of its own; give it together with its 3D scan")
         else:
             raise InputError("it is DICOM, but no segmentation (SEG) or RT structure set; give one of those")
-        flat = flattened(volume)
+        flat, drawn = flattened(volume), list(structures)
         masks = (
-            (name, number, _filled(patches, volume, name).reshape(flat.shape))
-            for name, number, patches in structures
+            (name, n, _filled(patches, volume, levels, name).reshape(flat.shape))
+            for name, n, patches in drawn
         )
-        return from_structures(flat, masks)
+        outline = from_structures(flat, masks)
+        points = [patch.points for *_, patches in drawn for patch in patches]
+        if points and not outline.labels.values:
+            raise InputError(
+                f"the outlines cover {extent(np.vstack(points))} but the scan covers {extent(volume.corners())}; "
+                "give the scan that they were drawn on"
+            )
+        return outline
 
 
 def outline_names(path: Path) -> dict[int, str] | None:
@@ -152,7 +162,7 @@ def _polygon_cover(vertices: np.ndarray, axis: int, indices: np.ndarray) -> np.n
     return 2 * shapely.intersects_xy(polygon, x, y) - shapely.contains_xy(polygon, x, y)
 
 
-def _filled(patches: list[_Patch], grid: Grid, name: str) -> np.ndarray:
+def _filled(patches: list[_Patch], grid: Grid, levels: np.ndarray | None, name: str) -> np.ndarray:
     """Each slice takes the nearest plane's patches, combined by the even-odd rule, which keeps holes."""
     mask = np.zeros(grid.shape, bool, order="F")
     if not patches:
@@ -162,20 +172,11 @@ def _filled(patches: list[_Patch], grid: Grid, name: str) -> np.ndarray:
     axis = int(thickness.argmin())
     if thickness[axis] > 0.5:
         raise InputError(f"{name} is not drawn in the scan's slices; check that it belongs to this scan")
-    centres = np.array([(outline.min(0) + outline.max(0)) / 2 for outline in outlines])
-    if ((centres < -1) | (centres > grid.shape)).any():
-        place = np.round(grid.to_world(centres.mean(0)), 1).tolist()
-        raise InputError(
-            f"{name} lies around {place} mm but the scan covers {extent(grid)}; give its own scan"
-        )
-    planes = _merged(centres[:, axis])
-    levels = np.unique(planes)
-    # Between the slices of a resampled series, a plane stands for half the way to the next.
-    resampled = len(levels) > 1 and np.abs(levels - np.rint(levels)).max() > 0.1
-    reach = max(np.percentile(np.diff(levels), 75) / 2, 0.5) if resampled else 0.5
+    planes = _merged(np.array([outline[:, axis].mean() for outline in outlines]))
     for level in range(grid.shape[axis]):
-        plane = levels[np.abs(levels - level).argmin()]
-        if abs(plane - level) <= reach + 1e-6:
+        drawn_at = level if levels is None or axis != 2 else levels[np.abs(levels - level).argmin()]
+        plane = planes[np.abs(planes - drawn_at).argmin()]
+        if abs(plane - drawn_at) <= 0.5:
             members = np.flatnonzero(planes == plane)
             _paint(mask, axis, level, [(outlines[member], patches[member]) for member in members])
     return mask

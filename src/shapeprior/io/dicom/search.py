@@ -9,6 +9,7 @@ from typing import NamedTuple
 from shapeprior.errors import InputError
 from shapeprior.io.dicom.headers import Header, read_header
 
+_INDEXES = ("DICOMDIR", "DIRFILE")
 _NOT_SCANS = ("SEG", "RTDOSE")
 _SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
 
@@ -33,24 +34,54 @@ def sort_into_series(paths: Sequence[Path]) -> list[Series]:
     folders = defaultdict(list)
     for path in paths:
         folders[path.parent].append(path)
-    damaged = []
+    damaged: list[Series] = []
+    spoiled: dict[Path, str | None] = {}
     by_series: dict[tuple[str, ...], list[_Stack]] = defaultdict(list)
     for files in folders.values():
-        headers = []
-        for path in files:
-            try:
-                headers.append(read_header(path))
-            except InputError as error:
-                damaged.append(Series((path,), problem=str(error)))
-        for stack in _stacks([h for h in headers if h.frames and h.modality not in _NOT_SCANS]):
+        headers, broken = _headers(files)
+        stacks = _stacks(
+            [header for header in headers if header.frames and header.modality not in _NOT_SCANS]
+        )
+        series = [stack for stack in stacks if stack.is_volume and len(stack.paths) > 1]
+        # Among slices, a cut file may be the first or last one, which would leave no gap to notice.
+        broken = [file for file in broken if not series or _was_dicom(file.paths[0])]
+        if broken and len(series) == 1:
+            spoiled[series[0].paths[0]] = broken[0].problem
+        else:
+            damaged += broken
+        for stack in stacks:
             _add(stack, by_series[_series_key(stack.first)])
     studies = {stack.first.study for stacks in by_series.values() for stack in stacks if stack.is_volume}
     return damaged + [
-        Series(tuple(stack.paths), stack.first.series_number)
+        Series(
+            tuple(stack.paths),
+            stack.first.series_number,
+            next(filter(None, map(spoiled.get, stack.paths)), None),
+        )
         for stacks in by_series.values()
         for stack in stacks
         if stack.is_volume or not (stack.first.study in studies and _is_accessory(stack.first, stacks))
     ]
+
+
+def _headers(files: list[Path]) -> tuple[list[Header], list[Series]]:
+    headers, broken = [], []
+    for path in files:
+        try:
+            headers += [] if path.name.upper() in _INDEXES else [read_header(path)]
+        except InputError as error:
+            broken.append(Series((path,), problem=str(error)))
+    return headers, broken
+
+
+def _was_dicom(path: Path) -> bool:
+    """Whether a damaged file is the remains of a DICOM file, and not something else under such a name."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(132)
+    except OSError:
+        return True
+    return start[128:] == b"DICM" or not any(start)
 
 
 def _series_key(header: Header) -> tuple[str, ...]:

@@ -32,8 +32,6 @@ def write_segmentation(
     Like any DICOM object it carries its scan's patient and study, so that an archive files it with them.
     Each slice of an uneven series gets the nearest slice of the labels.
     """
-    import highdicom
-
     if not source.is_dicom:
         raise InputError(f"{source.location} is not DICOM, so there is no series for a DICOM SEG to refer to")
     refuse_overwriting(path, source.paths)
@@ -49,6 +47,8 @@ def write_segmentation(
     numbers[frames != 0] = np.searchsorted(values, frames[frames != 0]) + 1
     # Its warnings about the scan's attributes would put patients' names in a log.
     with warnings.catch_warnings(action="ignore"):
+        import highdicom
+
         images = _completed(
             [pydicom.dcmread(file, force=True, stop_before_pixels=True) for file in source.paths]
         )

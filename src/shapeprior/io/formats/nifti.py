@@ -6,7 +6,7 @@ longer than reading a whole training set.
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from isal import igzip
@@ -36,11 +36,8 @@ _FIELDS = {
     "magic": ("S4", 344, "S8", 4),
 }
 _LAYOUTS = {
-    size: np.dtype({"names": list(_FIELDS), "formats": formats, "offsets": offsets, "itemsize": size})
-    for size, formats, offsets in (
-        (size, [field[at] for field in _FIELDS.values()], [field[at + 1] for field in _FIELDS.values()])
-        for size, at in ((348, 0), (540, 2))
-    )
+    size: np.dtype(cast(Any, {name: field[part] for name, field in _FIELDS.items()}))
+    for size, part in ((348, slice(0, 2)), (540, slice(2, 4)))
 }
 _GEOMETRY = ("pixdim", "xyzt_units", "qform_code", "sform_code", "quatern", "qoffset", "srow")
 _TYPES = {

@@ -31,9 +31,9 @@ def whole_labels(voxels: np.ndarray, threshold: float | None = None) -> np.ndarr
     if fractional or _has_soft_edges(voxels, np.unique(whole[whole != 0])):
         top = 255 if has_colours(voxels) else float(values.max())
         raise InputError(
-            f"it has {len(values)} values that fade into each other, as in a mask that was smoothed, resized or "
-            f"saved as JPEG, or in a scan; if it shows one object, give --threshold {top / 2:.3g}, and otherwise "
-            "export it again without smoothing"
+            f"it has {len(values)} values that fade into each other, as in a scan, or in a mask that was "
+            f"smoothed, resized or saved as JPEG; if it shows one object, give --threshold {top / 2:.3g}, "
+            "and otherwise export it again without smoothing"
         )
     check_label_count(len(np.unique(whole)))
     if whole.min(initial=0) < 0 or whole.max(initial=0) >= 2**32:
@@ -73,4 +73,4 @@ def _has_soft_edges(voxels: np.ndarray, values: np.ndarray) -> bool:
     found, totals = np.unique(voxels[voxels != 0], return_counts=True)
     filled, counts = np.unique(centre[solid], return_counts=True)
     regions = np.count_nonzero(counts >= 0.1 * totals[np.searchsorted(found, filled)])
-    return len(found) - regions >= 3 and regions < len(found) / 2
+    return bool(len(found) - regions >= 3 and regions < len(found) / 2)
