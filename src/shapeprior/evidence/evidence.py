@@ -101,5 +101,10 @@ class Evidence(ABC):
         """A coarse map of the whole scan, with a channel for each label: how likely it is there."""
 
     @abstractmethod
-    def observe(self, scene: Scene, pose: Pose, voxels: np.ndarray, occupancy: np.ndarray) -> Observation:
-        """Freeze the frame and the densities, given the current occupancy at these voxel indices."""
+    def observe(
+        self, scene: Scene, pose: Pose, voxels: np.ndarray, occupancy: np.ndarray, rough: bool
+    ) -> Observation:
+        """Freeze the frame and the densities, given the current occupancy at these voxel indices.
+
+        `rough` says that the pose is only a first guess.
+        """

@@ -19,7 +19,7 @@ from shapeprior.evidence.stencil import Stencil
 from shapeprior.geometry.frame import Frame
 from shapeprior.geometry.image import Image
 from shapeprior.geometry.pose import Pose
-from shapeprior.geometry.sampling import Field
+from shapeprior.geometry.sampling import Field, resampled
 from shapeprior.progress import Progress
 from shapeprior.storable import storable
 
@@ -156,14 +156,13 @@ class LearnedEvidence(Evidence):
 
 def _pool(example: Example, frame: Frame, rng: np.random.Generator) -> np.ndarray:
     """Voxels to learn from, most of them near an outline."""
-    distances = example.distances.values / example.pose.scale
+    distances = resampled(
+        np.moveaxis(example.distances.values, -1, 0), example.distances.grid, example.labels.grid
+    ) / np.float32(example.pose.scale)
     gap = np.abs(distances)
     near = np.exp(-gap / (BAND * frame.voxel))
-    if BALANCE:
-        total = near.reshape(-1, near.shape[-1]).sum(0)
-        near *= (total.mean() / (total + 1)) ** BALANCE
-    weights = (near.max(-1) + FLOOR * np.exp(-gap.min(-1) / frame.reach)) * (
-        distances.min(-1) < 1.3 * frame.reach
+    weights = (near.max(0) + FLOOR * np.exp(-gap.min(0) / frame.reach)) * (
+        distances.min(0) < 1.3 * frame.reach
     )
     if example.labels.known is not None:
         weights *= example.labels.known

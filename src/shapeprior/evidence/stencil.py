@@ -110,7 +110,7 @@ def _read(
     fine = int((levels < interpolated).sum())
     taps = np.empty((4, 7 * fine + points), np.int32)
     weights = np.empty(taps.shape[1], np.float32)
-    places, values = np.empty(taps.shape[1], np.uint32), np.empty(taps.shape[1], np.float32)
+    places = np.empty(taps.shape[1], np.uint32)
     flat, size = planes.reshape(-1), -(-len(centres) // groups)
     for group in range(groups):
         corners = _lay_taps(steps[group], levels, fine, channels * planes.shape[1], taps, weights)

@@ -13,13 +13,13 @@ from shapeprior.fitting.placement import Placement
 from shapeprior.fitting.region import Region
 from shapeprior.geometry.motion import pose_of, undo_motion
 
-POSE_WEIGHT = 1.0
-SOFT = 1.5
-
 
 @dataclass(frozen=True)
 class Round:
-    """One pass of the outer loop. `softness` is in voxels; without `deform`, only the pose changes."""
+    """One pass of the outer loop. `softness` is in voxels; without `deform`, only the pose changes.
+
+    `rough` tells the evidence that the pose is only a first guess.
+    """
 
     region: Region
     steps: int = 10

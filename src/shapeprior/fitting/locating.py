@@ -11,18 +11,20 @@ import numpy as np
 from shapeprior.compiled import kernel
 from shapeprior.evidence.pyramid import Pyramid
 from shapeprior.geometry.frame import Frame
+from shapeprior.geometry.grid import Grid
 from shapeprior.geometry.image import Image
 from shapeprior.geometry.pose import Pose, rotation_matrix
 from shapeprior.shapes.alignment import AlignedShapes
 from shapeprior.storable import storable
 
-POWER = 1.0
-EXPO = 0.5
 _POINTS = 160
-_MOST_CENTRES = 600
-_MOST_TURNS = 400
-_TURN_STEP = np.radians(14)
-_SCALE_STEP = 0.14
+_MOST_CENTRES = 200
+_MOST_TURNS = 200
+_TURN_STEP = np.radians(24)
+_SCALE_STEP = 0.2
+_RIVAL_SHARE = 0.5
+POWER = 0.7
+EXPO = 0.55
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,27 +58,45 @@ class Template:
         )
 
     def locate(self, survey: Image, upright: np.ndarray, count: int = 3) -> list[Candidate]:
-        """The best distinct poses, by the similarity of Prakash 2017 (6.2), normalised for size."""
-        grid, frame, lead = survey.grid, self.frame, 3 - survey.grid.ndim
-        centres = self._centres(survey)
-        rotations, scales = self._trials
-        to_index = np.linalg.inv(grid.axes) @ upright @ rotations * scales[:, None, None]
-        offsets = np.pad((self.points @ to_index.mT).round().astype(np.int32), [(0, 0), (0, 0), (lead, 0)])
-        volume = np.ascontiguousarray(survey.voxels**POWER, np.float32).reshape(
-            survey.channels, *(1,) * lead, *grid.shape
-        )
-        means = _match(volume, np.pad(centres, [(0, 0), (lead, 0)]), offsets, self.labels)
-        scores = means * scales ** ((frame.ndim - frame.sliced) * EXPO)
-        places, candidates = grid.to_world(centres), []
-        for _ in range(count):
-            trial, centre = divmod(int(scores.T.argmax()), len(centres))
-            if candidates and scores[centre, trial] <= 0:
-                break
-            pose = Pose(upright @ rotations[trial], float(scales[trial]), places[centre])
-            candidates.append(Candidate(pose, float(scores[centre, trial])))
-            apart = ((places - places[centre]) ** 2).sum(1)[:, None] / frame.radius**2
-            scores[apart + ((rotations - rotations[trial]) ** 2).sum((1, 2)) / 2 < 1] = 0
-        return candidates
+        """The best distinct poses, best first, by the similarity of Prakash 2017 (6.2) normalised for size."""
+        grid, frame = survey.grid, self.frame
+        shape = (survey.channels, *(1,) * (3 - grid.ndim), *grid.shape)
+        volume = np.ascontiguousarray(survey.voxels**POWER, np.float32).reshape(shape)
+        centres, (rotations, scales) = self._centres(survey), self._trials
+        scores = self._scores(volume, grid, centres, upright @ rotations, scales)
+        places, least, candidates = grid.to_world(centres), _RIVAL_SHARE * scores.max(), []
+        while len(candidates) < count and scores.max() >= least:
+            trial, centre = np.unravel_index(scores.argmax(), scores.shape)
+            candidates.append(
+                self._polished(volume, grid, Pose(upright @ rotations[trial], scales[trial], places[centre]))
+            )
+            moved = ((places - places[centre]) ** 2).sum(1) / frame.radius**2
+            turned = ((rotations - rotations[trial]) ** 2).sum((1, 2)) / 2
+            scores[turned[:, np.newaxis] + moved < 1] = -1
+        return sorted(candidates, key=lambda candidate: -candidate.score)
+
+    def _polished(self, volume: np.ndarray, grid: Grid, pose: Pose) -> Candidate:
+        """Search the neighbouring voxels, turns and scales, in ever smaller steps."""
+        neighbours = np.indices((3,) * grid.ndim).reshape(grid.ndim, -1).T - 1
+        for rotations, scales in self._nudges:
+            centres = grid.to_index(pose.translation).round() + neighbours
+            rotations, scales = pose.rotation @ rotations, pose.scale * scales
+            scores = self._scores(volume, grid, centres, rotations, scales)
+            trial, centre = np.unravel_index(scores.argmax(), scores.shape)
+            pose = Pose(rotations[trial], float(scales[trial]), grid.to_world(centres[centre]))
+        return Candidate(pose, float(scores.max()))
+
+    def _scores(
+        self, volume: np.ndarray, grid: Grid, centres: np.ndarray, rotations: np.ndarray, scales: np.ndarray
+    ) -> np.ndarray:
+        """The (trials, centres) similarities."""
+        lead = 3 - grid.ndim
+        to_index, places = np.zeros((len(scales), 3, grid.ndim)), np.zeros((len(centres), 3), np.int32)
+        to_index[:, lead:] = np.linalg.inv(grid.axes) @ rotations * scales[:, np.newaxis, np.newaxis]
+        places[:, lead:] = centres
+        offsets = (self.points @ to_index.mT).round().astype(np.int32)
+        sizes = scales ** (self.frame.ndim - self.frame.sliced)
+        return _match(volume, places, offsets, self.labels) * sizes[:, np.newaxis] ** EXPO
 
     def _centres(self, survey: Image) -> np.ndarray:
         """Voxels with much of the object around them; elsewhere no turn or scale can score well."""
@@ -94,19 +114,36 @@ class Template:
 
     @cached_property
     def _trials(self) -> tuple[np.ndarray, np.ndarray]:
+        """Rotations and scales that cover the frame's ranges."""
         frame = self.frame
         step = max(_TURN_STEP, frame.turn_range * (4.2 / _MOST_TURNS) ** (1 / frame.free_turns.sum()))
-        angles = np.arange(-int(frame.turn_range / step + 0.5), int(frame.turn_range / step + 0.5) + 1) * step
-        turns = np.array(list(itertools.product(*[angles if free else [0.0] for free in frame.free_turns])))
-        turns = turns[np.linalg.norm(turns, axis=1) <= frame.turn_range + step / 2]
-        steps = int(frame.scale_range / _SCALE_STEP + 0.5)
-        scales = np.exp(np.arange(-steps, steps + 1) * _SCALE_STEP)
-        return np.repeat(rotation_matrix(turns), len(scales), 0), np.tile(scales, len(turns))
+        turns = self._turns(step, int(frame.turn_range / step + 0.5))
+        turns = turns[np.linalg.norm(turns, axis=1) <= max(frame.turn_range, 1.01 * step)]
+        return _paired(turns, _SCALE_STEP * _around_zero(int(frame.scale_range / _SCALE_STEP)))
+
+    @cached_property
+    def _nudges(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        turns = self._turns(_TURN_STEP, 1)
+        turns = turns[np.count_nonzero(turns, axis=1) <= 1]
+        return [_paired(share * turns, share * _SCALE_STEP * _around_zero(1)) for share in (0.55, 0.4, 0.25)]
+
+    def _turns(self, step: float, count: int) -> np.ndarray:
+        angles = [step * _around_zero(count * free) for free in self.frame.free_turns]
+        return np.array(list(itertools.product(*angles)))
+
+
+def _around_zero(count: int) -> np.ndarray:
+    """0, -1, 1, -2, 2...: where scores tie, the smallest change wins."""
+    return np.array(sorted(range(-count, count + 1), key=abs), float)
+
+
+def _paired(turns: np.ndarray, log_scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.repeat(rotation_matrix(turns), len(log_scales), 0), np.tile(np.exp(log_scales), len(turns))
 
 
 @kernel
 def _match(volume: np.ndarray, centres: np.ndarray, offsets: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The (centres, trials) mean of each template point's own label; 0 outside the scan."""
+    """The (trials, centres) mean of each template point's own label; 0 outside the scan."""
     scores = np.zeros((len(offsets), len(centres)), np.float32)
     size_x, size_y, size_z = (
         np.uint32(volume.shape[1]),
@@ -125,4 +162,4 @@ def _match(volume: np.ndarray, centres: np.ndarray, offsets: np.ndarray, labels:
                 )
                 if x < size_x and y < size_y and z < size_z:
                     scores[trial, n] += plane[x, y, z]
-    return scores.T / np.float32(len(labels))
+    return scores / np.float32(len(labels))

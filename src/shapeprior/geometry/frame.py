@@ -27,7 +27,7 @@ class Frame:
     radius: float
     open_sides: np.ndarray
     normal: np.ndarray | None = None
-    turn_range: float = 0.0
+    turn_range: float = np.pi
     scale_range: float = 0.0
 
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,19 @@ from shapeprior.errors import InputError
 from shapeprior.storable import storable
 
 Box = tuple[slice, ...]
+
+
+def transformed(points: np.ndarray, linear: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """linear · point + shift, for (..., ndim) points."""
+    result = np.asarray(points, float) @ linear.T
+    # NumPy is slow to broadcast over so short a last axis.
+    for axis, amount in enumerate(shift):
+        result[..., axis] += amount
+    return result
+
+
+def _spans_space(axes: np.ndarray) -> bool:
+    return abs(np.linalg.det(axes)) > 1e-9 * np.abs(axes).sum(0).prod()
 
 
 @storable("grid")
@@ -34,7 +48,7 @@ class Grid:
             raise InputError(f"its size is {shape}; give a 2D or 3D scan")
         if affine.shape != (len(shape) + 1,) * 2:
             raise InputError(f"a {len(shape)}D grid needs a square affine with {len(shape) + 1} rows")
-        if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:-1, :-1]) < len(shape):
+        if not np.isfinite(affine).all() or not _spans_space(affine[:-1, :-1]):
             raise InputError("its spacing or orientation is zero or not a number; correct the header")
         affine.flags.writeable = False
         object.__setattr__(self, "shape", shape)
@@ -84,10 +98,14 @@ class Grid:
         return "mm" if self.calibrated else "px"
 
     def to_world(self, indices: np.ndarray) -> np.ndarray:
-        return indices @ self.axes.T + self.origin
+        return transformed(indices, self.axes, self.origin)
 
     def to_index(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.origin) @ np.linalg.inv(self.axes).T
+        return transformed(points, self._inverse[:-1, :-1], self._inverse[:-1, -1])
+
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        return np.linalg.inv(self.affine)
 
     def points(self) -> np.ndarray:
         """The world position of every voxel, as (voxels, ndim) in C order."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shapeprior.geometry.grid import transformed
 from shapeprior.storable import storable
 
 
@@ -20,9 +21,9 @@ def rotation_matrix(turn: np.ndarray) -> np.ndarray:
     """The rotation by (..., 1) angles in 2D or (..., 3) rotation vectors in 3D, in radians."""
     turn = np.asarray(turn, float)
     ndim = 2 if turn.shape[-1] == 1 else 3
-    skew = np.tensordot(turn, _GENERATORS[ndim], 1)
-    angle = np.sqrt((turn**2).sum(-1))[..., np.newaxis, np.newaxis] / np.pi
-    return np.eye(ndim) + np.sinc(angle) * skew + np.sinc(angle / 2) ** 2 / 2 * skew @ skew
+    skew = (turn @ _GENERATORS[ndim].reshape(-1, ndim * ndim)).reshape(*turn.shape[:-1], ndim, ndim)
+    angle = np.sqrt((turn**2).sum(-1))[..., np.newaxis, np.newaxis] + 1e-20
+    return np.eye(ndim) + np.sin(angle) / angle * skew + 2 * (np.sin(angle / 2) / angle) ** 2 * skew @ skew
 
 
 def rotation_vector(rotation: np.ndarray) -> np.ndarray:
@@ -71,10 +72,11 @@ class Pose:
         return rotation_vector(self.rotation)
 
     def to_world(self, points: np.ndarray) -> np.ndarray:
-        return points @ self.linear.T + self.translation
+        return transformed(points, self.linear, self.translation)
 
     def to_model(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.translation) @ (self.rotation / self.scale)
+        inverse = self.rotation.T / self.scale
+        return transformed(points, inverse, -inverse @ self.translation)
 
     def inverse(self) -> Pose:
         return Pose(self.rotation.T, 1 / self.scale, self.to_model(np.zeros(self.ndim)))

@@ -145,3 +145,18 @@ def block_mean(array: np.ndarray, factors: Sequence[int] | np.ndarray) -> np.nda
             total[-1] /= len(rows) - (len(total) - 1) * factor
             array = np.moveaxis(total, 0, axis)
     return np.ascontiguousarray(array, np.float32)
+
+
+def resampled(values: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
+    """Read (components, *source.shape) values linearly on a grid with the same axes."""
+    first, last = source.to_index(target.corners()[[0, -1]])
+    for axis in reversed(range(source.ndim)):
+        size = source.shape[axis]
+        positions = np.linspace(first[axis], last[axis], target.shape[axis]).round(4).clip(0, size - 1)
+        below = positions.astype(int)
+        fraction = (positions - below).astype(np.float32).reshape(-1, *[1] * (source.ndim - 1 - axis))
+        result = values.take(below, 1 + axis)
+        if fraction.any():
+            result += fraction * (values.take(np.minimum(below + 1, size - 1), 1 + axis) - result)
+        values = result
+    return values

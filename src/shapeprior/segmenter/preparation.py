@@ -9,7 +9,8 @@ import numpy as np
 from shapeprior.geometry.frame import Frame
 from shapeprior.geometry.grid import Box, Grid
 from shapeprior.geometry.image import LabelMap
-from shapeprior.geometry.sampling import block_mean, bounding_box, reduced_grid
+from shapeprior.geometry.sampling import block_mean, bounding_box, box_around, reduced_grid
+from shapeprior.shapes.alignment import Outline
 
 THICK = 2.5
 MOST_OBJECT_VOXELS = 250_000
@@ -54,8 +55,13 @@ def _cut_sides(mask: LabelMap) -> list[list[bool]]:
     return sides
 
 
-def object_corners(mask: LabelMap) -> np.ndarray:
-    return mask.grid.cropped(bounding_box(mask.voxels)).corners()
+def outline_of(mask: LabelMap, values: Sequence[int], frame: Frame) -> tuple[Outline, Box, np.ndarray]:
+    """A mask's outline at the frame's resolution, with the box and the block size that it was taken in."""
+    margin = frame.reach + 2 ** (frame.levels - 1) * frame.voxel
+    corners = mask.grid.cropped(bounding_box(mask.voxels)).corners()
+    box = box_around(mask.grid, corners, margin / mask.grid.spacing)
+    factors = frame.reduction(mask.grid.cropped(box), frame.voxel)
+    return Outline.of(gaps_filled(numbered(mask, values, box, factors)), len(values), frame), box, factors
 
 
 def numbered(mask: LabelMap, values: Sequence[int], box: Box, factors: np.ndarray) -> LabelMap:

@@ -8,73 +8,84 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapeprior.errors import InputError
-from shapeprior.evidence.evidence import Evidence
-from shapeprior.evidence.network import softmax
 from shapeprior.evidence.scan import Scan
-from shapeprior.fitting.fitter import Round, fit
-from shapeprior.fitting.locating import Template
-from shapeprior.fitting.placement import Placement, scene_around
-from shapeprior.fitting.refinement import label_logits
-from shapeprior.fitting.region import Band
+from shapeprior.fitting.refinement import label_logits, strongest, without_strays
 from shapeprior.geometry.frame import Frame
 from shapeprior.geometry.image import Image, LabelMap
 from shapeprior.geometry.orientation import canonical
-from shapeprior.geometry.sampling import Field, box_around
+from shapeprior.geometry.sampling import box_around, resampled
 from shapeprior.segmenter.options import TrainingOptions
 from shapeprior.segmenter.result import Quality, Segmentation
+from shapeprior.segmenter.search import Search
 from shapeprior.shapes.model import ShapeModel
 from shapeprior.storable import storable
-
-NROUNDS = 1
-NROUGH = 1
-SAMPLES = 3000
 
 
 @storable("segmenter")
 @dataclass(frozen=True, eq=False)
 class Segmenter:
+    """`training_coefficients` is (cases, modes), in standard deviations."""
+
     options: TrainingOptions
-    frame: Frame
-    shape: ShapeModel
-    evidence: Evidence
-    template: Template
+    search: Search
     label_values: tuple[int, ...]
     label_names: Mapping[int, str]
     channels: int
     calibrated: bool
-    case_count: int
+    training_coefficients: np.ndarray
+
+    @property
+    def frame(self) -> Frame:
+        return self.search.frame
+
+    @property
+    def shape(self) -> ShapeModel:
+        return self.search.shape
 
     @property
     def ndim(self) -> int:
         return self.frame.ndim
 
+    @property
+    def case_count(self) -> int:
+        return len(self.training_coefficients)
+
     def segment(self, image: Image, start: LabelMap | None = None, refine: bool = True) -> Segmentation:
+        """Only the pose is taken from `start`. Without `refine`, the labels are the fitted shape itself."""
+        self._refuse_unlike(image)
+        turned, turn = canonical(image)
+        scan = Scan.of(turned)
+        pose = None if start is None else self.search.pose_from(canonical(start)[0], self.label_values)
+        finding = self.search.find(scan, pose)
+        scene, placement = finding.scene, finding.placement
+        logits, shape_labels = label_logits(scene, placement, finding.observation if refine else None)
+        if refine:
+            logits = without_strays(logits, shape_labels)
+        box = box_around(scan.grid, logits.grid.corners(), (scene.factors - 1) / 2 - 1e-3)
+        scores = resampled(logits.voxels, logits.grid, scan.grid.cropped(box))
+        values = np.array((0, *self.label_values))
+        values = values.astype(np.result_type(*map(np.min_scalar_type, values)))
+        labels = np.zeros_like(turned.voxels[0], values.dtype)
+        labels[box] = values[strongest(scores)]
+        scores = np.exp(scores - scores.max(0))
+        return Segmentation(
+            labels=LabelMap(image.grid, turn.undo(labels), self.label_names),
+            label_values=self.label_values,
+            pose=placement.pose,
+            coefficients=placement.coefficients,
+            quality=Quality(min(1.0, finding.score)),
+            box=turn.undo_box(box, scan.grid.shape),
+            box_probabilities=turn.undo(scores / scores.sum(0)),
+        )
+
+    def _refuse_unlike(self, image: Image) -> None:
         if image.grid.ndim != self.ndim:
             raise InputError(
-                f"it is a {image.grid.ndim}D scan, but the model is for {self.ndim}D scans; train a model on such scans"
+                f"it is a {image.grid.ndim}D scan, but the model was trained on {self.ndim}D scans; "
+                f"use a model trained on {image.grid.ndim}D scans"
             )
-        turned, turn = canonical(image)
-        scan, frame = Scan.of(turned), self.frame
-        candidates = self.template.locate(self.evidence.survey(scan), frame.upright(scan.grid))
-        placement = Placement.of_mean(self.shape, candidates[0].pose)
-        scene = scene_around(scan, frame, placement.corners(), placement.pose.scale)
-        rounds = [
-            Round(Band(0.7 * frame.reach, 0.7 * frame.reach, SAMPLES), softness=2, rough=True)
-        ] * NROUGH + [Round(Band(0.5 * frame.reach, 0.5 * frame.reach, SAMPLES))] * NROUNDS
-        *_, placement = fit(self.evidence, scene, placement, rounds)
-        logits = label_logits(self.evidence, scene, placement, refine)
-        box = box_around(scan.grid, logits.grid.corners(), -1e-3)
-        grid = scan.grid.cropped(box)
-        probabilities = softmax(Field(logits.grid, np.moveaxis(logits.voxels, 0, -1)).at(grid.points()))
-        values = np.array((0, *self.label_values))
-        labels = np.zeros(scan.grid.shape, np.min_scalar_type(values.max()))
-        labels[box] = values[probabilities.argmax(1).reshape(grid.shape)]
-        return Segmentation(
-            LabelMap(image.grid, turn.undo(labels), self.label_names),
-            self.label_values,
-            placement.pose,
-            placement.coefficients,
-            Quality(min(1.0, candidates[0].score)),
-            turn.undo_box(box, scan.grid.shape),
-            turn.undo(probabilities.T.reshape(-1, *grid.shape)),
-        )
+        if image.channels != self.channels:
+            raise InputError(
+                f"it has {image.channels} channel(s), but the model was trained on {self.channels}; "
+                "give the same contrasts as in training, in the same order"
+            )

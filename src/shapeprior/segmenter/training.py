@@ -8,22 +8,22 @@ from dataclasses import replace
 import numpy as np
 
 from shapeprior.compiled import in_threads
+from shapeprior.errors import InputError, naming
 from shapeprior.evidence.evidence import Example, Scene
 from shapeprior.evidence.registry import evidence_kind
 from shapeprior.evidence.scan import Scan
 from shapeprior.fitting.locating import Template
 from shapeprior.geometry.case import Case
 from shapeprior.geometry.frame import Frame
-from shapeprior.geometry.image import Image, LabelMap
+from shapeprior.geometry.image import Image
 from shapeprior.geometry.orientation import canonical
 from shapeprior.geometry.pose import rotation_vector
-from shapeprior.geometry.sampling import Field, box_around
-from shapeprior.errors import InputError, naming
 from shapeprior.progress import Progress, silent
 from shapeprior.segmenter.options import TrainingOptions
-from shapeprior.segmenter.preparation import gaps_filled, initial_frame, numbered, object_corners
+from shapeprior.segmenter.preparation import initial_frame, outline_of
+from shapeprior.segmenter.search import Search
 from shapeprior.segmenter.segmenter import Segmenter
-from shapeprior.shapes.alignment import AlignedShapes, Outline, align
+from shapeprior.shapes.alignment import AlignedShapes, align
 from shapeprior.shapes.registry import shape_model
 
 
@@ -40,13 +40,9 @@ def train(
     masks = [canonical(case.labels)[0] for case in cases]
     frame = initial_frame(masks)
 
-    def outline(mask: LabelMap) -> tuple[Outline, tuple[slice, ...], np.ndarray]:
-        margin = frame.reach + 2 ** (frame.levels - 1) * frame.voxel
-        box = box_around(mask.grid, object_corners(mask), 1.2 * margin / mask.grid.spacing)
-        factors = frame.reduction(mask.grid.cropped(box), frame.voxel)
-        return Outline.of(gaps_filled(numbered(mask, values, box, factors)), len(values), frame), box, factors
-
-    outlines, boxes, factors = zip(*in_threads(outline, masks), strict=True)
+    outlines, boxes, factors = zip(
+        *in_threads(lambda mask: outline_of(mask, values, frame), masks), strict=True
+    )
     shapes = align(outlines, frame)
     frame = _with_ranges(shapes)
     shape = shape_class.learn(shapes, shape_rng)
@@ -60,29 +56,19 @@ def train(
             with naming(case.name):
                 scan = Scan.of(canonical(Image(case.labels.grid, case.image.voxels))[0])
             scene = Scene(scan, box, factor, frame, frame.voxel * pose.scale)
-            examples.append(
-                Example(
-                    scene,
-                    own.labels,
-                    Field(scene.grid, own.field.at(scene.grid.points()).reshape(*scene.grid.shape, -1)),
-                    pose,
-                )
-            )
+            examples.append(Example(scene, own.labels, own.field, pose))
     evidence = evidence_class.learn(examples, frame, shapes.mean, evidence_rng, progress)
 
     return Segmenter(
         options=options,
-        frame=frame,
-        shape=shape,
-        evidence=evidence,
-        template=Template.of(shapes, frame, template_rng),
+        search=Search(shape, evidence, Template.of(shapes, frame, template_rng)),
         label_values=values,
         label_names={
             value: name for case in cases for value, name in case.labels.names.items() if value in values
         },
         channels=examples[0].scene.scan.image.channels if examples else 1,
         calibrated=all(mask.grid.calibrated for mask in masks),
-        case_count=len(cases),
+        training_coefficients=shape.project_training(shapes),
     )
 
 

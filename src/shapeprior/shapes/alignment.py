@@ -110,25 +110,48 @@ def align(outlines: Sequence[Outline], frame: Frame) -> AlignedShapes:
         range(len(outlines)), key=lambda i: (-outlines[i].present.sum(), abs(np.log(upright[i].scale)))
     )
     shapes = _resampled([outlines[typical]], [upright[typical]], frame, coarseness=2)
-    for coarseness in (2, 2, 1):
+    poses = in_threads(lambda outline: pose_onto(outline, shapes.mean, frame), outlines)
+    for _ in range(2):
+        mean = _resampled(outlines, poses := _centred(poses, upright), frame, coarseness=2).mean
         poses = [
-            _best_pose(outline, start, shapes)
-            if len(shapes.poses) == 1
-            else refine_pose(outline, pose, shapes)[0]
-            for outline, start, pose in zip(outlines, upright, itertools.cycle(shapes.poses))
+            _refined(outline, pose, mean, frame)[0] for outline, pose in zip(outlines, poses, strict=True)
         ]
-        shapes = _resampled(outlines, _centred(poses, upright), frame, coarseness)
-    return shapes
+    return _resampled(outlines, _centred(poses, upright), frame, coarseness=1)
 
 
-def refine_pose(outline: Outline, pose: Pose, shapes: AlignedShapes, steps: int = 5) -> tuple[Pose, float]:
+def pose_onto(outline: Outline, mean: Field, frame: Frame) -> Pose:
+    """The pose that lays a mean shape on an outline.
+
+    Upright is tried first, then other orientations within the frame's range: all round in a plane,
+    and by principal axes in space.
+    """
+    inside = mean.grid.to_world(np.argwhere(mean.values.min(-1) <= max(0, mean.values.min())))
+    covariance = np.cov(inside.T, ddof=0) + mean.grid.axes**2 / 12
+    upright = Pose(frame.upright(outline.labels.grid), outline.size / frame.radius, outline.centroid)
+    if frame.free_turns.sum() == 1:
+        turns = upright.rotation @ rotation_matrix(np.outer(np.arange(1, 6) * np.pi / 3, frame.free_turns))
+    else:
+        own, theirs = np.linalg.eigh([outline.covariance, covariance])[1]
+        turns = np.array([own * signs @ theirs.T for signs in itertools.product([1, -1], repeat=3)])
+        turns = turns[np.linalg.det(turns) > 0]
+    cosines = (np.trace(upright.rotation.T @ turns, axis1=1, axis2=2) - (frame.ndim - 2)) / 2
+    trials = [_refined(outline, upright, mean, frame)]
+    for turn in turns[cosines >= np.cos(frame.turn_range) - 1e-9]:
+        pose, misfit = _refined(outline, replace(upright, rotation=turn), mean, frame, steps=3)
+        # The addend is the misfit of mere pixelation, which must not decide.
+        trials.append((pose, (misfit + 0.01) / TURN_ADVANTAGE))
+    return min(trials, key=lambda trial: trial[1])[0]
+
+
+def _refined(outline: Outline, pose: Pose, mean: Field, frame: Frame, steps: int = 5) -> tuple[Pose, float]:
     """Gauss-Newton on the difference between a case's distances and the mean's, and what remains."""
-    frame, mean = shapes.frame, shapes.mean
     near = np.nonzero((outline.targets < frame.reach / 2 * pose.scale) & outline.present)
     world, labels, targets = outline.points[near[0]], near[1], outline.targets[near]
     selection = np.eye(len(outline.present), dtype=np.float32)[labels]
     units, tolerance = frame.motion_units, max(0.2 * frame.radius, 2 * frame.voxel) * pose.scale
     scale_column = len(frame.free_turns)
+    # Damping leaves alone what the shape does not decide, such as a disc's turn.
+    damping = 0.01 * len(targets) * frame.voxel**2 * np.eye(len(units))
     for _ in range(steps):
         points = pose.to_model(world)
         distances = mean.at(points)[np.arange(len(points)), labels]
@@ -137,26 +160,8 @@ def refine_pose(outline: Outline, pose: Pose, shapes: AlignedShapes, steps: int 
         jacobian *= pose.scale * units
         error = pose.scale * distances - targets
         weighted = jacobian.T / (1 + (error / tolerance) ** 2)
-        # Damping leaves alone what the shape does not decide, such as a disc's turn.
-        damping = 0.01 * len(error) * frame.voxel**2 * np.eye(len(units))
         pose = pose @ pose_of(-units * np.linalg.solve(weighted @ jacobian + damping, weighted @ error))
     return pose, float(np.log1p((error / tolerance) ** 2).mean())
-
-
-def _best_pose(outline: Outline, upright: Pose, shapes: AlignedShapes) -> Pose:
-    """Try upright, and other orientations: all round in a plane, by principal axes in space."""
-    frame = shapes.frame
-    if frame.free_turns.sum() == 1:
-        turns = upright.rotation @ rotation_matrix(np.outer(np.arange(1, 6) * np.pi / 3, frame.free_turns))
-    else:
-        own, theirs = (np.linalg.eigh(each.covariance)[1] for each in (outline, shapes.outlines[0]))
-        turns = np.array([own * signs @ theirs.T for signs in itertools.product([1, -1], repeat=3)])
-        turns = turns[np.linalg.det(turns) > 0]
-    pose, misfit = refine_pose(outline, upright, shapes)
-    rivals = [refine_pose(outline, replace(upright, rotation=turn), shapes, steps=4) for turn in turns]
-    rival, rival_misfit = min(rivals, key=lambda each: each[1])
-    # The addend is the misfit of mere pixelation, which must not decide.
-    return rival if rival_misfit + 0.01 < TURN_ADVANTAGE * misfit else pose
 
 
 def _centred(poses: Sequence[Pose], upright: Sequence[Pose]) -> list[Pose]:

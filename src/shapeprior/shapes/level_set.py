@@ -71,6 +71,14 @@ class LevelSetModel(ShapeModel):
         rows = self.maps.reshape(-1, (1 + self.mode_count) * self.label_count)
         return Field(self.grid, (rows @ self._mixing(coefficients)).reshape(*self.grid.shape, -1))
 
+    def project_training(self, shapes: AlignedShapes) -> np.ndarray:
+        # The modes are orthogonal under the weights of the PCA, so no search is needed.
+        mean, modes = self.maps[..., 0, :], np.moveaxis(self.maps[..., 1:, :], -2, 0)
+        modes = modes.reshape(self.mode_count, mean.size)
+        weighted = modes * band_weights(mean, shapes.frame.voxel).ravel()
+        offsets = shapes.distances.reshape(-1, mean.size) @ weighted.T - weighted @ mean.ravel()
+        return (offsets / np.einsum("kv,kv->k", weighted, modes)).astype(float)
+
     def truncate(self, mode_count: int) -> Self:
         return type(self)(self.grid, self.maps[..., : 1 + mode_count, :])
 

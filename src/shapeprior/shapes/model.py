@@ -12,6 +12,8 @@ from shapeprior.geometry.grid import Grid
 from shapeprior.geometry.sampling import Field
 from shapeprior.shapes.alignment import AlignedShapes, band_weights
 
+_PROJECTED_POINTS = 3000
+
 Pullback = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From a gradient in the (points, labels) distances to those in the coefficients and in the points."""
 
@@ -75,9 +77,10 @@ class ShapeModel(ABC):
             return np.zeros(0)
         target = shape.values.reshape(-1, self.label_count)
         weights = band_weights(target, shape.grid.spacing.min())
-        near = np.flatnonzero(weights.max(1) > 0.1)
-        near = near[:: 1 + len(near) // 20_000]
-        points, target, weights = shape.grid.points()[near], target[near], weights[near] / weights[near].sum()
+        near = np.flatnonzero(weights @ np.ones(self.label_count) >= min(0.1, weights.max()))
+        near = np.random.default_rng(0).permutation(near)[:_PROJECTED_POINTS]
+        points = shape.grid.to_world(np.column_stack(np.unravel_index(near, shape.grid.shape)))
+        target, weights = target[near], weights[near] / weights[near].sum()
 
         def misfit(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
             distances, pullback = self.distances(coefficients, points)
@@ -85,3 +88,7 @@ class ShapeModel(ABC):
             return float((weights * error**2).sum()), pullback(2 * weights * error)[0].astype(float)
 
         return minimize(misfit, np.zeros(self.mode_count), jac=True, method="L-BFGS-B", bounds=self.limits).x
+
+    def project_training(self, shapes: AlignedShapes) -> np.ndarray:
+        """The (cases, modes) coefficients of the shapes that the model learned from."""
+        return np.array([self.project(Field(shapes.grid, distances)) for distances in shapes.distances])

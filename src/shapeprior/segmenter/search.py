@@ -1,0 +1,113 @@
+"""Finding the object in a scan, and fitting the shape to it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapeprior.errors import InputError
+from shapeprior.evidence.evidence import Evidence, Observation, Scene
+from shapeprior.evidence.scan import Scan
+from shapeprior.fitting.fitter import Round, fit
+from shapeprior.fitting.locating import Candidate, Template
+from shapeprior.fitting.occupancy import occupancy
+from shapeprior.fitting.placement import Placement, scene_around
+from shapeprior.fitting.region import Band
+from shapeprior.geometry.frame import Frame
+from shapeprior.geometry.image import LabelMap
+from shapeprior.geometry.pose import Pose
+from shapeprior.geometry.sampling import Field
+from shapeprior.segmenter.preparation import outline_of
+from shapeprior.shapes.alignment import pose_onto
+from shapeprior.shapes.model import ShapeModel
+from shapeprior.storable import storable
+
+# A candidate with this share of the best one's score is worth a round of fitting.
+CLOSE_RIVAL = 0.8
+SAMPLES = 2000
+STEPS = 6
+NROUGH = 2
+NFINE = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """A fitted shape and the evidence in its frame.
+
+    `score` is the locator's, and `rival` the best share of that which any other place reached.
+    """
+
+    scene: Scene
+    placement: Placement
+    observation: Observation
+    score: float
+    rival: float
+
+
+@storable("search")
+@dataclass(frozen=True, eq=False)
+class Search:
+    shape: ShapeModel
+    evidence: Evidence
+    template: Template
+
+    @property
+    def frame(self) -> Frame:
+        return self.template.frame
+
+    def find(self, scan: Scan, start: Pose | None = None) -> Finding:
+        if start is None:
+            candidates = self.template.locate(self.evidence.survey(scan), self.frame.upright(scan.grid))
+        else:
+            candidates = [Candidate(start, np.nan)]
+        first, *later = self._rounds()
+        close = [each for each in candidates if not each.score < CLOSE_RIVAL * candidates[0].score]
+        trials = [(candidate, *self._tried(scan, candidate.pose, first)) for candidate in close]
+        best, scene, placement = (
+            trials[0] if len(trials) == 1 else max(trials, key=lambda trial: self._merit(*trial))
+        )
+        *_, placement = placement, *fit(self.evidence, scene, placement, later)
+        elsewhere = [
+            each.score / max(best.score, 1e-9)
+            for each in candidates
+            if np.linalg.norm(each.pose.translation - best.pose.translation) > self.frame.radius
+        ]
+        observation = self._observed(scene, placement, rough=False)[0]
+        return Finding(scene, placement, observation, best.score, max(elsewhere, default=0.0))
+
+    def pose_from(self, start: LabelMap, values: tuple[int, ...]) -> Pose:
+        """The pose of a rough label map. With other labels than the model's, it outlines the whole object."""
+        if not start.values:
+            raise InputError("its start labels are empty; mark the object roughly, or leave out --start")
+        mean = self.shape.mean()
+        if len(values) > 1 and len(start.values) == 1 or not set(start.values) <= set(values):
+            start, values = LabelMap(start.grid, start.voxels != 0), (1,)
+            mean = Field(mean.grid, mean.values.min(-1, keepdims=True))
+        return pose_onto(outline_of(start, values, self.frame)[0], mean, self.frame)
+
+    def _rounds(self) -> list[Round]:
+        wide, narrow = (
+            Band(share * self.frame.reach, share * self.frame.reach, SAMPLES) for share in (0.7, 0.5)
+        )
+        return [Round(wide, STEPS, softness=2, rough=True)] * NROUGH + [Round(narrow, STEPS)] * NFINE
+
+    def _tried(self, scan: Scan, pose: Pose, plan: Round) -> tuple[Scene, Placement]:
+        placement = Placement.of_mean(self.shape, pose)
+        scene = scene_around(scan, self.frame, placement.corners(), pose.scale)
+        return scene, next(fit(self.evidence, scene, placement, [plan]))
+
+    def _observed(
+        self, scene: Scene, placement: Placement, rough: bool
+    ) -> tuple[Observation, np.ndarray, np.ndarray]:
+        voxels = Band(0.5 * self.frame.reach, samples=SAMPLES // 2).voxels(scene, placement)
+        shares = occupancy(placement.distances(scene.grid.to_world(voxels)), 1.5 * scene.voxel)[0]
+        return self.evidence.observe(scene, placement.pose, voxels, shares, rough), voxels, shares
+
+    def _merit(self, candidate: Candidate, scene: Scene, placement: Placement) -> float:
+        """The locator's score, times the soft Dice of the fitted shape with the evidence in its frame."""
+        observation, voxels, shares = self._observed(scene, placement, rough=True)
+        found, claimed = np.exp(observation.log_probabilities(voxels))[:, 1:], shares[:, 1:]
+        return candidate.score * float(
+            np.mean(2 * (found * claimed).sum(0) / (found.sum(0) + claimed.sum(0) + 1e-6))
+        )
