@@ -8,10 +8,8 @@ from shapeprior.evidence.evidence import Observation, Scene
 from shapeprior.fitting.placement import Placement
 from shapeprior.geometry.image import Image
 from shapeprior.geometry.sampling import bounding_box, box_around, resampled
-from shapeprior.geometry.smoothing import smoothed
 
 PRIOR = 0.2
-SMOOTH = 0.0
 UNSURE = 4.0
 NEAR = 0.8
 CAP = 8.0
@@ -56,8 +54,6 @@ def label_logits(
     # The shape's own outline is always looked at, since a thin part can slip through the lattice.
     unsure = (_margin(logits) < UNSURE) | (_margin(depths) < 1)
     logits[:, unsure] = opinion(grid.to_world(np.argwhere(unsure)))
-    if SMOOTH:
-        logits = smoothed(logits, SMOOTH * np.array([0, *np.subtract(strides, 1)]))
     return Image(grid, logits + PRIOR * depths), strongest(depths)
 
 

@@ -25,10 +25,8 @@ from shapeprior.storable import storable
 
 # A candidate with this share of the best one's score is worth a round of fitting.
 CLOSE_RIVAL = 0.8
-SAMPLES = 2000
+SAMPLES = 1500
 STEPS = 6
-NROUGH = 2
-NFINE = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +79,7 @@ class Search:
         if not start.values:
             raise InputError("its start labels are empty; mark the object roughly, or leave out --start")
         mean = self.shape.mean()
-        if len(values) > 1 and len(start.values) == 1 or not set(start.values) <= set(values):
+        if (len(values) > 1 and len(start.values) == 1) or not set(start.values) <= set(values):
             start, values = LabelMap(start.grid, start.voxels != 0), (1,)
             mean = Field(mean.grid, mean.values.min(-1, keepdims=True))
         return pose_onto(outline_of(start, values, self.frame)[0], mean, self.frame)
@@ -90,7 +88,7 @@ class Search:
         wide, narrow = (
             Band(share * self.frame.reach, share * self.frame.reach, SAMPLES) for share in (0.7, 0.5)
         )
-        return [Round(wide, STEPS, softness=2, rough=True)] * NROUGH + [Round(narrow, STEPS)] * NFINE
+        return [Round(wide, STEPS, softness=2, rough=True)] * 2 + [Round(narrow, STEPS)]
 
     def _tried(self, scan: Scan, pose: Pose, plan: Round) -> tuple[Scene, Placement]:
         placement = Placement.of_mean(self.shape, pose)

@@ -14,8 +14,9 @@ from shapeprior.geometry.frame import Frame
 from shapeprior.geometry.image import Image, LabelMap
 from shapeprior.geometry.orientation import canonical
 from shapeprior.geometry.sampling import box_around, resampled
+from shapeprior.segmenter.doubt import Doubt
 from shapeprior.segmenter.options import TrainingOptions
-from shapeprior.segmenter.result import Quality, Segmentation
+from shapeprior.segmenter.result import Segmentation
 from shapeprior.segmenter.search import Search
 from shapeprior.shapes.model import ShapeModel
 from shapeprior.storable import storable
@@ -28,6 +29,7 @@ class Segmenter:
 
     options: TrainingOptions
     search: Search
+    doubt: Doubt
     label_values: tuple[int, ...]
     label_names: Mapping[int, str]
     channels: int
@@ -73,7 +75,7 @@ class Segmenter:
             label_values=self.label_values,
             pose=placement.pose,
             coefficients=placement.coefficients,
-            quality=Quality(min(1.0, finding.score)),
+            quality=self.doubt.quality(self.search, finding, logits, shape_labels),
             box=turn.undo_box(box, scan.grid.shape),
             box_probabilities=turn.undo(scores / scores.sum(0)),
         )
@@ -83,6 +85,11 @@ class Segmenter:
             raise InputError(
                 f"it is a {image.grid.ndim}D scan, but the model was trained on {self.ndim}D scans; "
                 f"use a model trained on {image.grid.ndim}D scans"
+            )
+        if self.calibrated and not image.grid.calibrated and abs(np.log(self.frame.voxel)) > 0.1:
+            raise InputError(
+                "it has no spacing, but the model knows the object's size in millimetres; "
+                "give the size of a pixel with --spacing"
             )
         if image.channels != self.channels:
             raise InputError(

@@ -19,6 +19,7 @@ from shapeprior.geometry.image import Image
 from shapeprior.geometry.orientation import canonical
 from shapeprior.geometry.pose import rotation_vector
 from shapeprior.progress import Progress, silent
+from shapeprior.segmenter.doubt import Doubt
 from shapeprior.segmenter.options import TrainingOptions
 from shapeprior.segmenter.preparation import initial_frame, outline_of
 from shapeprior.segmenter.search import Search
@@ -33,7 +34,7 @@ def train(
     options = options or TrainingOptions()
     shape_class, evidence_class = shape_model(options.shape), evidence_kind(options.evidence)
     _refuse_unusable(cases, options, evidence_class.needs_scans)
-    shape_rng, evidence_rng, template_rng = np.random.default_rng(options.seed).spawn(3)
+    shape_rng, evidence_rng, template_rng, doubt_rng = np.random.default_rng(options.seed).spawn(4)
     values = tuple(sorted({value for case in cases for value in case.labels.values}))
 
     progress("Aligning shapes", 0, 1)
@@ -58,10 +59,12 @@ def train(
             scene = Scene(scan, box, factor, frame, frame.voxel * pose.scale)
             examples.append(Example(scene, own.labels, own.field, pose))
     evidence = evidence_class.learn(examples, frame, shapes.mean, evidence_rng, progress)
+    search = Search(shape, evidence, Template.of(shapes, frame, template_rng))
 
     return Segmenter(
         options=options,
-        search=Search(shape, evidence, Template.of(shapes, frame, template_rng)),
+        search=search,
+        doubt=Doubt.learn(search, examples, doubt_rng),
         label_values=values,
         label_names={
             value: name for case in cases for value, name in case.labels.names.items() if value in values
