@@ -150,6 +150,13 @@ def test_nifti_scaling_keeps_small_integers_where_it_can(tmp_path, ramp, slope, 
     assert nibabel.load(label_file(tmp_path / "a.nii")).dataobj.inter == 0
 
 
+@pytest.mark.parametrize("encoding", ["raw", "gzip", "bzip2", "ascii"])
+@pytest.mark.parametrize("dtype", [">i2", "<u4", "i1", "f4", "u8"])
+def test_every_nrrd_encoding_agrees_with_pynrrd(tmp_path, ramp, encoding, dtype):
+    nrrd.write(str(tmp_path / "a.nrrd"), (ramp % 100).astype(dtype), {"encoding": encoding})
+    assert np.array_equal(read_image(tmp_path / "a.nrrd").voxels[0], ramp % 100)
+
+
 def test_units_become_millimetres(tmp_path, ramp):
     stored = nibabel.Nifti1Image(ramp, np.diag([500.0, 500, 2000, 1]))
     stored.header.set_xyzt_units("micron")

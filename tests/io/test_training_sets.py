@@ -17,8 +17,8 @@ from shapeprior.io.training import read_cases
 from shapeprior.io.writing import write_image, write_labels
 from shapeprior.phantoms.organs import organ_cases
 
-GRID = Grid.regular((20, 20, 20), 1)
-BALL = (np.linalg.norm(GRID.points() - 10, axis=1) < 7).reshape(GRID.shape).astype(np.uint8)
+GRID = Grid.regular((20, 20, 20), 2)
+BALL = (np.linalg.norm(GRID.points() - 20, axis=1) < 14).reshape(GRID.shape).astype(np.uint8)
 SCAN = np.float32(BALL + np.random.default_rng(0).normal(0, 0.1, GRID.shape))
 
 
@@ -95,6 +95,12 @@ def test_a_grey_picture_joins_colour_ones_and_all_take_a_spacing(tmp_path):
         assert picture.mode == "L"
     cases = read_cases(tmp_path, spacing=0.5)
     assert [(case.image.channels, case.labels.grid.voxel_volume) for case in cases] == [(3, 0.25)] * 2
+
+
+def test_converted_pictures_with_a_spacing_of_one_are_in_pixels_too(tmp_path):
+    save(tmp_path, "a.tif", SCAN[10], BALL[10], Grid.regular((20, 20)))
+    save(tmp_path, "b.mha", SCAN[9], BALL[9], Grid.regular((20, 20), 1))
+    assert [case.image.grid.unit for case in read_cases(tmp_path)] == ["px", "px"]
 
 
 def test_every_error_is_listed_at_once_by_case(tmp_path):

@@ -12,6 +12,7 @@ from shapeprior.geometry.image import LabelMap
 from shapeprior.io import archive
 from shapeprior.io.atomic import PathLike
 from shapeprior.io.channels import Spacing
+from shapeprior.io.dataset import declared_channels
 from shapeprior.io.labels import label_counts, read_if_labels
 from shapeprior.io.opening import is_dicom
 from shapeprior.io.scans import find_scans
@@ -37,7 +38,7 @@ def info(path: PathLike, *, spacing: Spacing = None) -> Facts:
 
         if (names := outline_names(path)) is not None:
             return {"kind": "DICOM outlines", "labels": [{"value": v, "name": n} for v, n in names.items()]}
-    sources = find_scans(path)
+    sources = find_scans(path, declared_channels(path))
     if len(sources) == 1:
         return _scan(sources[0], spacing)
     return {"kind": "scans", "scans": [_listed(source) for source in sources]}

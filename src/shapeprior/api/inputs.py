@@ -148,10 +148,11 @@ def _by_name(data: Any) -> dict[str, Any]:
 
 
 def _draft(name: str, item: Any, spacing: Spacing, threshold: float | None) -> Draft:
-    pair = (item.image, item.labels) if isinstance(item, Case) else item
+    pair: Any = (item.image, item.labels) if isinstance(item, Case) else item
     if not isinstance(pair, list | tuple) or len(pair) != 2:
         raise InputError(f"it is a {type(item).__name__}; give each case as (image, labels)")
-    scan, labels = pair
+    scan: Any = pair[0]
+    labels: Any = pair[1]
     # An array's mask says whether its last axis holds channels.
     channels = None
     if is_array(scan) and is_array(labels) and hasattr(scan, "shape") and hasattr(labels, "shape"):

@@ -37,3 +37,9 @@ def read_description(folder: Path) -> Description:
             1 if isinstance(channels, str) else len(channels) or None,
             ignored,
         )
+
+
+def declared_channels(path: Path) -> int | None:
+    """The number of channels that a data set declares for a scan or folder in its `imagesTr/` or the like."""
+    folder = path.absolute() if path.is_dir() else path.absolute().parent
+    return read_description(folder.parent).channels if folder.name.lower().startswith("images") else None

@@ -35,7 +35,7 @@ def _guarded(load: Callable[[], np.ndarray], path: Path, kind: str) -> Callable[
 
 
 def is_dicom(path: Path) -> bool:
-    """Whether a file is named or starts like DICOM. Old files lack the preamble, and start at group 2 or 8."""
+    """Whether a file is named or starts like DICOM. Old ones lack the preamble, and start at a low tag."""
     if format_of(path) is not None or path.is_dir():
         return False
     if suffix_of(path):

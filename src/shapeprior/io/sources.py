@@ -14,7 +14,7 @@ from shapeprior.io.formats.planes import flattened
 from shapeprior.io.formats.registry import format_of, suffix_of
 from shapeprior.io.formats.stored import Stored
 from shapeprior.io.opening import open_file
-from shapeprior.io.regridding import reordered
+from shapeprior.io.regridding import extent, reordered
 
 
 @dataclass(frozen=True)
@@ -107,8 +107,9 @@ def joined_channels(parts: Sequence[Image], names: Sequence[object]) -> Image:
         voxels = reordered(part.voxels, part.grid, grid)
         if voxels is None:
             raise InputError(
-                f"{name} is on another grid than {names[0]} ({part.grid} at {part.grid.origin.round(1)} against "
-                f"{grid} at {grid.origin.round(1)}); register and resample the contrasts onto one grid"
+                f"{name} is on another grid than {names[0]}, covering {extent(part.grid.corners())} in "
+                f"{part.grid} against {extent(grid.corners())} in {grid}; "
+                "register the contrasts onto one grid"
             )
         channels.append(voxels)
     return Image(grid, np.concatenate(channels))

@@ -45,6 +45,7 @@ def inspected(
         ]
         found += errors + [Finding(draft.name, "warning", note) for note in outline.notes]
         cases += [] if errors else [Case(draft.name, image, outline.labels)]
+    cases = _in_one_unit(cases)
     mismatches = list(_mismatches(cases))
     alike = [case for case in cases if case.name not in {finding.case for finding in mismatches}]
     return TrainingSet(tuple(alike)).with_findings(
@@ -54,11 +55,8 @@ def inspected(
 
 def _with_gaps_marked(outline: Outline) -> Outline:
     labels = outline.labels
-    if (
-        labels.known is not None
-        or labels.grid.ndim == 2
-        or not (sparse := outlined_slices(labels.voxels != 0))
-    ):
+    whole_volume = labels.known is None and labels.grid.ndim == 3 and labels.values
+    if not (whole_volume and (sparse := outlined_slices(labels.voxels))):
         return outline
     axis, slices = sparse
     note = (
@@ -67,6 +65,19 @@ def _with_gaps_marked(outline: Outline) -> Outline:
     )
     known = known_slices(labels.grid.shape, axis, slices)
     return replace(outline, labels=replace(labels, known=known), notes=(*outline.notes, note))
+
+
+def _in_one_unit(cases: list[Case]) -> list[Case]:
+    """Beside pictures in pixels, a spacing of 1 is only what a converter wrote for want of one."""
+    grids = [case.labels.grid for case in cases]
+    if len({grid.calibrated for grid in grids}) < 2 or not all(
+        np.allclose(grid.spacing, 1) for grid in grids
+    ):
+        return cases
+    return [
+        Case(case.name, case.image and replace(case.image, grid=grid), replace(case.labels, grid=grid))
+        for case, grid in zip(cases, (replace(grid, calibrated=False) for grid in grids), strict=True)
+    ]
 
 
 def _channels(case: Case) -> str:
@@ -96,7 +107,7 @@ def _mismatches(cases: Sequence[Case]) -> Iterator[Finding]:
 def _oddities(cases: Sequence[Case]) -> Iterator[Finding]:
     """Warnings about cases that are unlike the rest."""
     profiles = [Profile.of(case.image, case.labels) for case in cases]
-    sizes = defaultdict(list)
+    sizes: dict[int, list[float]] = defaultdict(list)
     for case, profile in zip(cases, profiles, strict=True):
         for value, size in profile.sizes.items():
             sizes[value] += [size if case.labels.known is None else np.nan]
@@ -140,10 +151,11 @@ def _label_warnings(
     for value, size in profile.sizes.items():
         usual = np.nanmedian(sizes[value])
         if len(sizes[value]) > 2 and not 1 / _SIZE_RATIO < size / usual < _SIZE_RATIO:
-            yield f"{listed([value])} is {size / usual:.2g} times its usual size; check the outline and the spacing"
+            ratio = f"{size / usual:.2g} times its usual size"
+            yield f"{listed([value])} is {ratio}; check the outline and the spacing"
     if specked := [value for value, specks in profile.specks.items() if specks]:
         specks = sum(profile.specks.values())
-        yield f"there {'is a stray speck' if specks == 1 else f'are {specks} stray specks'} of {listed(specked)}"
+        yield f"it has {'a stray speck' if specks == 1 else f'{specks} stray specks'} of {listed(specked)}"
 
 
 def _duplicates(cases: Sequence[Case]) -> Iterator[Finding]:

@@ -122,7 +122,7 @@ def read_header(path: Path) -> Header:
 
 @lru_cache(maxsize=4096)
 def _parsed(path: Path, stamp: tuple[int, ...]) -> Header:
-    """Cached while the file's `stamp` stays the same, since finding a series and reading it both need this."""
+    """Cached while the file's `stamp` stays the same: finding a series and reading it both need this."""
     pixels: dict[str, Any] = {}
     offset = end = 0
 

@@ -56,8 +56,8 @@ def read_dicom_outline(path: Path, grid: Grid | None, levels: np.ndarray | None 
         points = [patch.points for *_, patches in drawn for patch in patches]
         if points and not outline.labels.values:
             raise InputError(
-                f"the outlines cover {extent(np.vstack(points))} but the scan covers {extent(volume.corners())}; "
-                "give the scan that they were drawn on"
+                f"the outlines cover {extent(np.vstack(points))} but the scan covers "
+                f"{extent(volume.corners())}; give the scan that they were drawn on"
             )
         return outline
 

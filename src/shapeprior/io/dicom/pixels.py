@@ -1,4 +1,4 @@
-"""Decoding pixels with pydicom. This module is also its plugin for imagecodecs, which reads every JPEG kind."""
+"""Decoding pixels with pydicom. This is also its plugin for imagecodecs, which reads every kind of JPEG."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -30,7 +30,9 @@ def decode_frames(header: Header, receive: Callable[[int, np.ndarray], object]) 
             raise InputError(
                 f"its encoding, {header.syntax.name}, is not supported; export it uncompressed"
             ) from None
-        options = header.pixels | {"decoding_plugin": _PLUGIN if header.syntax in _CODECS else ""}
+        options: dict[str, Any] = header.pixels | {
+            "decoding_plugin": _PLUGIN if header.syntax in _CODECS else ""
+        }
         palette = options.get("photometric_interpretation") == "PALETTE COLOR"
         source: Any = file
         if palette or header.syntax.is_deflated:

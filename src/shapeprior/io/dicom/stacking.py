@@ -19,7 +19,7 @@ _SAME_PLACE_MM = 0.005
 
 @dataclass(frozen=True, eq=False)
 class Stacking:
-    """`levels` says where each frame lies along the grid's last axis: at whole numbers, if the series is even."""
+    """`levels` are the frames' places along the grid's last axis: whole numbers, if the series is even."""
 
     grid: Grid
     levels: np.ndarray
@@ -84,8 +84,8 @@ def _refuse_repeats_and_gaps(steps: np.ndarray, positions: np.ndarray, normal: n
     name, places = "xyz"[axis], positions[:, axis]
     if steps.min() < _SAME_PLACE_MM:
         raise InputError(
-            f"two of its slices lie at the same position, {name} = {places[steps.argmin()]:.2f} mm, so it is not one "
-            "volume; if it holds several times, echoes or copies, export one of them"
+            f"two of its slices lie at the same position, {name} = {places[steps.argmin()]:.2f} mm, so it is "
+            "not one volume; if it holds several times, echoes or copies, export one of them"
         )
     multiples = steps / np.median(steps[steps < (1 + 2 * _EVEN) * steps.min()])
     long = multiples > 1.5
@@ -95,6 +95,7 @@ def _refuse_repeats_and_gaps(steps: np.ndarray, positions: np.ndarray, normal: n
         gap, missing = long.argmax(), round(multiples.sum()) - len(steps)
         expected = places[gap] + (places[gap + 1] - places[gap]) / round(multiples[gap])
         raise InputError(
-            f"{'a slice is' if missing == 1 else f'{missing} slices are'} missing: there is a gap between {name} = "
-            f"{places[gap]:.2f} and {places[gap + 1]:.2f} mm, with no slice at {expected:.2f}; copy the whole series again"
+            f"{'a slice is' if missing == 1 else f'{missing} slices are'} missing: there is a gap between "
+            f"{name} = {places[gap]:.2f} and {places[gap + 1]:.2f} mm, with no slice at {expected:.2f}; "
+            "copy the whole series again"
         )

@@ -4,6 +4,7 @@ import hashlib
 import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 import pydicom
@@ -75,7 +76,7 @@ def write_segmentation(
             )
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(
-                f"{source.location} lacks attributes that a DICOM SEG must refer to ({type(error).__name__}); "
+                f"{source.location} lacks what a DICOM SEG must refer to ({type(error).__name__}); "
                 "use the NIfTI labels, or export the series again"
             ) from error
         with atomic_path(path, scratch) as temporary:
@@ -99,7 +100,7 @@ def _completed(images: Sequence[pydicom.Dataset]) -> Sequence[pydicom.Dataset]:
     return images
 
 
-def _description(number: int, name: str) -> object:
+def _description(number: int, name: str) -> Any:
     import highdicom
     from highdicom.sr import CodedConcept
 

@@ -121,7 +121,7 @@ def _header(path: Path) -> tuple[dict[str, str], int]:
 
 
 def _grid(header: dict[str, str], sizes: list[int]) -> Grid:
-    """Each row of TransformMatrix is an axis's direction in LPS. AnatomicalOrientation is ignored, as by ITK."""
+    """TransformMatrix has each axis's LPS direction as a row. Like ITK, ignore AnatomicalOrientation."""
     rank, ndim = len(sizes), min(len(sizes), 3)
 
     def numbers(key: str, default: np.ndarray) -> np.ndarray:

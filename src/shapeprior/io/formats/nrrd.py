@@ -1,6 +1,9 @@
-"""NRRD through pynrrd, with the segments of 3D Slicer's `.seg.nrrd`."""
+"""NRRD, its header through pynrrd, with the segments of 3D Slicer's `.seg.nrrd`."""
 
+import bz2
+import io
 import itertools
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,12 +11,20 @@ from typing import Any
 
 import nrrd
 import numpy as np
+from isal import igzip
 
 from shapeprior.errors import InputError
 from shapeprior.geometry.grid import Grid
-from shapeprior.io.formats.raw import write_gzip
+from shapeprior.io.formats.raw import read_block, write_gzip
 from shapeprior.io.formats.stored import NAMES_KEY, Segment, Stored, names_as_text, names_from_text
 
+_STREAMS: dict[str, Any] = {
+    "raw": lambda file: file,
+    "gzip": igzip.open,
+    "gz": igzip.open,
+    "bzip2": bz2.open,
+    "bz2": bz2.open,
+}
 _SPATIAL_KINDS = ("domain", "space", "???", "none")
 _MILLIMETRES = {
     "m": 1000.0,
@@ -37,26 +48,27 @@ def read(path: Path) -> Stored:
     others = [axis for axis in range(len(sizes)) if axis not in spatial]
     grid = _grid(header, spatial)
     detached = header.get("data file", header.get("datafile"))
+    if detached and (detached.startswith("LIST") or "%" in detached):
+        raise InputError("its voxels are spread over several files; save it as one .nrrd file")
+    data, dtype = path.parent / detached if detached else path, _number_type(header)
 
     def load() -> np.ndarray:
-        with path.open("rb") as file:
-            file.seek(start)
-            voxels = nrrd.read_data(header, file, str(path))
-        voxels = voxels.astype(voxels.dtype.newbyteorder("="), copy=False)
+        with data.open("rb") as file:
+            file.seek(0 if detached else start)
+            voxels = _block(file, header, sizes, dtype)
         return voxels.transpose(*others, *spatial).reshape(-1, *grid.shape)
 
-    channels = int(np.prod([sizes[axis] for axis in others], dtype=object))
+    channels = math.prod(sizes[axis] for axis in others)
     kinds = " ".join(header.get("kinds", ["list"] * len(sizes))[axis].lower() for axis in others)
     segments = _segments(header)
     meaning: Any = "channels"
     if channels > 1 and not segments:
         timed = "time" in kinds or "MultiVolume.NumberOfFrames" in header
-        is_bytes = header["type"] in ("uchar", "unsigned char", "uint8", "uint8_t")
         colour = "color" in kinds or (
-            grid.ndim == 2 and is_bytes and channels in (3, 4) and kinds == "vector"
+            grid.ndim == 2 and dtype == np.uint8 and channels in (3, 4) and kinds == "vector"
         )
         meaning = "time" if timed else "colour" if colour else "channels" if "vector" in kinds else "volumes"
-    companions = (path.parent / detached,) if detached else ()
+    companions = (data,) if detached else ()
     names = names_from_text(header.get(NAMES_KEY))
     return Stored(grid, load, channels, meaning, segments=segments, names=names, companions=companions)
 
@@ -91,6 +103,34 @@ def write(path: Path, grid: Grid, voxels: np.ndarray, names: Mapping[int, str], 
     with path.open("wb") as file:
         file.write("\n".join([*lines, "", ""]).encode())
         write_gzip(file, voxels)
+
+
+def _number_type(header: Any) -> np.dtype:
+    """NRRD allows most of C's spellings."""
+    words = header["type"].removesuffix("_t").replace("long long", "longlong").split()
+    name = next(word for word in words if word not in ("signed", "unsigned"))
+    name = {"char": "byte", "uchar": "ubyte", "int": "intc", "uint": "uintc", "float": "single"}.get(
+        name, name
+    )
+    dtype = np.dtype("u" * ("unsigned" in words) + name)
+    return dtype.newbyteorder(">" if header.get("endian") == "big" else "<")
+
+
+def _block(file: Any, header: Any, sizes: list[int], dtype: np.dtype) -> np.ndarray:
+    """Read here, as pynrrd holds compressed voxels in memory three times over."""
+    for _ in itertools.islice(file, header.get("line skip", header.get("lineskip", 0))):
+        pass
+    encoding, skip = header["encoding"].lower(), header.get("byte skip", header.get("byteskip", 0))
+    if encoding in ("ascii", "text", "txt"):
+        return np.array(file.read().split(), float).astype(dtype.newbyteorder("=")).reshape(sizes, order="F")
+    if encoding not in _STREAMS:
+        raise InputError(f"its encoding, {encoding}, is not supported; save it as raw or gzip")
+    stream = _STREAMS[encoding](file)
+    if skip == -1:
+        stream.seek(-math.prod(sizes) * dtype.itemsize, io.SEEK_END)
+    else:
+        stream.read(skip)
+    return read_block(stream, sizes, dtype)
 
 
 def _spatial_axes(header: Any) -> list[int]:
