@@ -85,10 +85,6 @@ def cut_backs(
 def _check_skin(piece: Piece, skins: Sequence[Skin | None], length: float) -> float:
     """Refuse a cut with too little skin, and return the rind's thickness."""
     found = [(k, skin) for k, skin in enumerate(skins) if skin is not None]
-    if not found:
-        raise InputError(
-            "it shows no skin that ends at a split line; for other cuts than middles use --whole"
-        )
     lengths = np.array([skin.length for _, skin in found])
     if np.mean(lengths >= length) < 0.25:
         raise InputError(

@@ -14,6 +14,7 @@ from shapeprior.geometry.skeleton import chordal_axis, longest_path
 
 _STATION = 8.0  # mm between the mesh's cross lines
 _CLEARANCE = 5.0
+_SHARPEST = 0.6  # radians; a sharper turn is no sag, and the slice follows its neighbours
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +43,29 @@ class Flank:
         return np.concatenate([np.stack(corners, -1).reshape(-1, 3) for corners in ((a, b, c), (b, d, c))])
 
 
-def find_flank(outline: np.ndarray) -> Flank | None:
-    """None for a shape that is not long and thin."""
+def find_flanks(outlines: Sequence[np.ndarray | None], split: complex) -> list[Flank | None]:
+    """Each slice's flank, from about the same place as its neighbours'. None where nothing is long and thin.
+
+    `split` is roughly where the skin meets the split line.
+    """
+    paths = {
+        k: path
+        for k, loop in enumerate(outlines)
+        if loop is not None and (path := _central_path(loop, split))
+    }
+    edges = np.full(len(outlines), complex(np.nan, np.nan))
+    for k, (path, half) in paths.items():
+        loin = half[: len(half) // 2]
+        edges[k] = path[np.flatnonzero(loin >= (loin.max() + min(np.median(half), loin.max())) / 2)[-1]]
+    edges = running_median(edges.real, 5) + 1j * running_median(edges.imag, 5)
+    return [
+        _flank(np.asarray(loop), *paths[k], edges[k]) if k in paths else None
+        for k, loop in enumerate(outlines)
+    ]
+
+
+def _central_path(outline: np.ndarray, split: complex) -> tuple[np.ndarray, np.ndarray] | None:
+    """Points 2 mm apart from the split line, and the shape's half width at each."""
     nodes, halves, links = chordal_axis(resampled(np.append(outline, outline[0]), 6.0)[:-1])
     order = longest_path(nodes, links)
     if len(order) < 12:
@@ -51,13 +73,15 @@ def find_flank(outline: np.ndarray) -> Flank | None:
     along = arc_lengths(nodes[order])
     even = np.arange(0, along[-1], 2.0)
     path, half = np.interp(even, along, nodes[order]), np.interp(even, along, halves[order])
-    half = ndimage.uniform_filter1d(half, 9)
-    if half[: len(half) // 2].sum() < half[len(half) // 2 :].sum():
-        path, half = path[::-1], half[::-1]
-    thickest = int(half[: len(half) // 2 + 1].argmax())
+    way = 1 if abs(path[0] - split) < abs(path[-1] - split) else -1
+    return path[::way], ndimage.uniform_filter1d(half[::way], 9)
+
+
+def _flank(outline: np.ndarray, path: np.ndarray, half: np.ndarray, edge: complex) -> Flank | None:
+    first = max(1, int(np.abs(path - edge).argmin()))
     # At the tip the path veers into a corner, so it is cut short there and continued straight.
-    usual = np.median(half[thickest:])
-    first, last = thickest + int(0.6 * half[thickest]), len(path) - int(0.9 * usual) - 2
+    usual = np.median(half[first:])
+    last = len(path) - int(0.9 * usual) - 2
     if last - first < 25:
         return None
     flank = smoothed(smoothed(path[first:last], 31), 21, 1)
@@ -67,13 +91,15 @@ def find_flank(outline: np.ndarray) -> Flank | None:
 
     nearest = np.abs(outline[:, None] - flank).argmin(1)
     local = (outline - flank[nearest]) / unit(np.gradient(flank))[nearest]
-    own = (nearest > 0) | ((local.real > -_STATION) & (np.abs(local.imag) < 1.3 * half[thickest]))
+    own = (nearest > 0) | ((local.real > -_STATION) & (np.abs(local.imag) < 1.5 * half[first]))
     own &= np.abs(outline - flank[nearest]) < np.abs(outline[:, None] - path[:first]).min(1) + 2 * _STATION
     widths = np.zeros(len(flank))
     np.maximum.at(widths, nearest[own], np.abs(local.imag[own]))
     count = nearest.max() + 3
     return Flank(
-        flank[:count], ndimage.maximum_filter1d(widths, 5)[:count] + _CLEARANCE, complex(path[thickest])
+        flank[:count],
+        ndimage.maximum_filter1d(widths, 5)[:count] + _CLEARANCE,
+        complex(path[half[:first].argmax()]),
     )
 
 
@@ -122,7 +148,8 @@ def find_bends(flanks: Sequence[Flank | None], reference: int | None) -> tuple[n
     bends = np.full((len(flanks), max(len(flank.path) for flank in found.values())), np.nan)
     for k, flank in found.items():
         turns = smoothed(dropped(flank.path, found[reference].path, side), 7, 1)
-        bends[k] = np.pad(turns, (0, bends.shape[1] - len(turns)), "edge")
+        if np.abs(np.diff(turns, prepend=0)).max() < _SHARPEST:
+            bends[k] = np.pad(turns, (0, bends.shape[1] - len(turns)), "edge")
     steady = np.column_stack([running_median(column, 1) for column in bends.T])
-    steady[[0, -1]] = bends[[0, -1]]
-    return steady * np.clip(np.arange(bends.shape[1]) / 3, 0, 1), reference
+    steady[[0, -1]] = np.where(np.isnan(bends), steady, bends)[[0, -1]]
+    return np.nan_to_num(steady) * np.clip(np.arange(bends.shape[1]) / 3, 0, 1), reference

@@ -8,6 +8,7 @@ it, and in front of it air in some places and a load in others.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import contourpy
 import numpy as np
@@ -98,20 +99,40 @@ def _faces(pixels: np.ndarray, step: complex) -> list[Face]:
     for line in contourpy.contour_generator(z=pixels).lines(SOLID):
         if len(line) > 20:
             scaled = shapely.linestrings(np.asarray(line) * [step.real, step.imag])
-            corners = shapely.get_coordinates(shapely.simplify(scaled, 0.7 * abs(step), False)) @ [1, 1j]
-            edges += [
-                (a, b) for a, b in zip(corners, corners[1:], strict=False) if abs(b - a) > _SHORTEST_EDGE
-            ]
+            corners = shapely.get_coordinates(
+                shapely.simplify(scaled, 0.7 * abs(step), preserve_topology=False)
+            ) @ [1, 1j]
+            edges += [(a, b) for a, b in pairwise(corners) if abs(b - a) > _SHORTEST_EDGE]
+    longest = sorted(edges, key=lambda edge: -abs(edge[1] - edge[0]))[:24]
+    slabs = [slab for edge in longest if (slab := _slab_behind(pixels, step, *edge))]
+    # A narrow board may show only its underside.
+    loaded = [face for face, values in slabs if _is_loaded(values, 0)]
     faces: list[Face] = []
-    for start, end in sorted(edges, key=lambda edge: -abs(edge[1] - edge[0]))[:24]:
-        face = _face_along(pixels, step, start, end)
-        if face is not None and not any(_alike(face, other, 2) for other in faces):
+    for face in loaded or filter(None, (_far_face(*slab) for slab in slabs)):
+        if not any(_alike(face, other, 2) for other in faces):
             faces.append(face)
     return faces
 
 
-def _face_along(pixels: np.ndarray, step: complex, start: complex, end: complex) -> Face | None:
-    """The face that continues a straight edge, if it is one. Contours keep the solid on their left."""
+def _is_loaded(values: np.ndarray, depth: float, side: int = -1) -> bool:
+    beside = np.abs(side * (_DEPTHS - depth) - 6) <= 2
+    return bool(beside.any() and np.count_nonzero(values[:, beside].min(1) > SOLID) >= 5)
+
+
+def _far_face(face: Face, values: np.ndarray) -> Face | None:
+    """A slab's other face, if a load lies on it and a little air shows between them."""
+    gap = (face.thickness - 1 <= _DEPTHS) & (face.thickness + _BLUR >= _DEPTHS)
+    darkest = values[values[:, gap].min(1).argsort()[:_LEAST_FREE]][:, gap]
+    depth = float(np.median(first_fall(darkest, max(darkest.min(1).max() / 2, SOLID), _DEPTHS[gap])))
+    if not (darkest.min(1).max() < -250 and _is_loaded(values, depth, 1)):
+        return None
+    return Face(
+        -face.inward, -face.offset - depth, (-face.extent[1], -face.extent[0]), face.thickness, face.excess
+    )
+
+
+def _straight_edge(pixels: np.ndarray, step: complex, start: complex, end: complex) -> tuple | None:
+    """An edge continued across the slice: points 1 mm apart, its normal, and where it borders on air."""
     middle, inward = (start + end) / 2, 1j * (end - start) / abs(end - start)
     size = complex(pixels.shape[1] * step.real, pixels.shape[0] * step.imag)
     along = np.arange(-abs(size), abs(size))
@@ -119,7 +140,7 @@ def _face_along(pixels: np.ndarray, step: complex, start: complex, end: complex)
     along = along[
         (points.real > 0) & (points.real < size.real) & (points.imag > 0) & (points.imag < size.imag)
     ]
-    front, skin_deep = _DEPTHS[_DEPTHS < 4], (_DEPTHS >= 2) & (_DEPTHS <= 3)
+    front = _DEPTHS[_DEPTHS < 4]
     for reach in (abs(end - start) / 2, abs(end - start) * 2, np.inf):
         values = profiles(pixels, step, middle + 1j * inward * along, inward, front)
         edge = first_fall(-values, -SOLID, front)
@@ -130,10 +151,19 @@ def _face_along(pixels: np.ndarray, step: complex, start: complex, end: complex)
         if np.abs(edge[free] - shift - slope * along[free]).mean() > 0.25 * abs(step):
             return None
         middle, inward = middle + shift * inward, inward * np.exp(-1j * np.arctan(slope))
+    return middle + 1j * inward * along, inward, free
 
-    values = profiles(pixels, step, middle + 1j * inward * along, inward, _DEPTHS)
+
+def _slab_behind(
+    pixels: np.ndarray, step: complex, start: complex, end: complex
+) -> tuple[Face, np.ndarray] | None:
+    """The wide, even layer behind a contour's edge, which has the solid on its left; and its profiles."""
+    if (edge := _straight_edge(pixels, step, start, end)) is None:
+        return None
+    points, inward, free = edge
+    values = profiles(pixels, step, points, inward, _DEPTHS)
     bare = np.median(values[free], axis=0)
-    level = bare[skin_deep].mean()
+    level = bare[(_DEPTHS >= 2) & (_DEPTHS <= 3)].mean()
     unlike = (_DEPTHS > 2) & (np.abs(bare - level) > 45)
     thickness = _DEPTHS[unlike.argmax()] if unlike.any() else _DEPTHS[-1]
     if thickness < _THINNEST:
@@ -142,13 +172,11 @@ def _face_along(pixels: np.ndarray, step: complex, start: complex, end: complex)
     solid = core.min(1) > SOLID
     runs = np.cumsum(~solid)
     run = solid & (runs == np.bincount(runs[free]).argmax())
-    loaded = run & (values[:, (_DEPTHS >= -8) & (_DEPTHS <= -4)].min(1) > SOLID)
-    if run.sum() < _LEAST_WIDTH or loaded.sum() < 5 or (free & run).sum() < _LEAST_FREE:
+    if run.sum() < _LEAST_WIDTH or (free & run).sum() < _LEAST_FREE:
         return None
     # Flesh that happens to be flat is not this even from side to side.
     means, noise = core.mean(1), np.median(core[free].std(1))
     if np.quantile(np.abs(means[run] - np.median(means[free])), 0.85) > 20 + noise:
         return None
-    local = middle / inward
-    extent = local.imag + along[run][0], local.imag + along[run][-1]
-    return Face(inward, local.real, extent, thickness, bare - bare[0])
+    first, last = points[run][[0, -1]] / inward
+    return Face(inward, first.real, (first.imag, last.imag), thickness, bare - bare[0]), values[run]

@@ -38,7 +38,7 @@ def find_loin(meat: np.ndarray, step: complex, skin: Skin, ribs: np.ndarray, rin
     """
     depths = np.arange(0, ribs.max() + 2, _STEP)
     strip = profiles(meat, step, skin.points, skin.inward, depths)
-    strip *= (depths > rind) & (depths < ribs[:, None])
+    strip *= (depths > rind + 1.5 * (rind > 0)) & (depths < ribs[:, None])
     # A core of meat, wider than any seam or sheet, somewhere over the first ribs.
     core = ndimage.uniform_filter(strip[:110:2, ::4], (11, 9), mode="constant")
     core += 0.01 * strip[:110:2].sum(1, keepdims=True) * _STEP * (strip[:110:2, ::4] > 0.5)

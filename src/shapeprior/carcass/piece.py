@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -23,7 +24,8 @@ MARGIN = 3
 class Piece:
     """`voxels` is `stack.voxels[box]` in HU, with all but the meat turned to air and a `MARGIN` added.
 
-    `rough` marks the blocks of `strides` pixels that lie in the meat. `fat` and `meat` are typical HU.
+    `rough` marks the blocks of `strides` pixels that lie in the meat. `fat` and `meat` are typical HU,
+    `noise` is the scan's own in HU, and `smoothing` the width in mm of the Gaussian that quieted it.
     """
 
     stack: Stack
@@ -34,6 +36,7 @@ class Piece:
     fat: float
     meat: float
     noise: float
+    smoothing: float
 
     @property
     def step(self) -> complex:
@@ -96,7 +99,7 @@ def find_piece(stack: Stack, denoise: bool = True) -> Piece:
     voxels = np.empty((len(keep), *sample.shape[1:]), np.int16)
     for index in range(len(keep)):
         voxels[index] = np.rint(_blurred(isolated(index), blur * denoise, stack.step))
-    return Piece(stack, box, voxels, rough, (down, across), fat, meat, noise)
+    return Piece(stack, box, voxels, rough, (down, across), fat, meat, noise, blur * denoise)
 
 
 def _cleared(stack: Stack, boards: list[Board], index: int) -> np.ndarray:
@@ -120,9 +123,9 @@ def _darkest(pixels: np.ndarray, down: int, across: int) -> np.ndarray:
 def _grown(mask: np.ndarray, times: int) -> np.ndarray:
     """Each slice dilated by a square. Shifts are many times faster than SciPy's general filter."""
     mask = mask.copy()
-    for view in (mask, mask.swapaxes(1, 2)) * times:
-        view[:, 1:] |= view[:, :-1]
-        view[:, :-1] |= view[:, 1:]
+    for view in (mask, mask.swapaxes(-1, -2)) * times:
+        view[..., 1:] |= view[..., :-1]
+        view[..., :-1] |= view[..., 1:]
     return mask
 
 
@@ -148,8 +151,17 @@ def _flesh(coarse: np.ndarray, pixel: np.ndarray) -> np.ndarray:
 
 
 def _blurred(pixels: np.ndarray, width: float, step: complex) -> np.ndarray:
-    widths = (width / step.imag, width / step.real)
-    return ndimage.gaussian_filter(pixels, widths, axes=(-2, -1), truncate=3) if width else pixels
+    """Air and bone get only enough of the blur to calm a sharp kernel's ringing, so that they hardly spread."""
+    if not width:
+        return pixels
+    everywhere = min(width, 0.5 * abs(step) / np.sqrt(2))
+    blur = partial(ndimage.gaussian_filter, axes=(-2, -1), truncate=2.5, output=np.float32)
+    per_mm = 1 / np.array([step.imag, step.real])
+    pixels = blur(pixels, everywhere * per_mm)
+    if width > 1.01 * everywhere:
+        soft, rest = ~_grown((pixels < -400) | (pixels > 350), 1), np.sqrt(width**2 - everywhere**2) * per_mm
+        np.divide(blur(pixels * soft, rest), blur(soft, rest), out=pixels, where=soft)
+    return pixels
 
 
 def _blur_needed(sample: np.ndarray, step: complex) -> tuple[float, float, np.ndarray]:
@@ -158,7 +170,7 @@ def _blur_needed(sample: np.ndarray, step: complex) -> tuple[float, float, np.nd
     soft = ~_grown((sample < -350) | (sample > 350), 2)
     pairs = soft[..., 2 * lag :] & soft[..., : -2 * lag]
     noises = []
-    for width in np.array([0, 0.4, 0.5, 0.6, 0.7, 0.85, 1.0, 1.2]) * abs(step) / np.sqrt(2):
+    for width in np.array([0, 0.4, 0.5, 0.65, 0.75, 0.85, 1.0, 1.2]) * abs(step) / np.sqrt(2):
         quiet = _blurred(sample, width, step)
         changes = np.abs(quiet[..., 2 * lag :] - 2 * quiet[..., lag:-lag] + quiet[..., : -2 * lag])[pairs]
         # The lower quartile, as anatomy adds large differences; for normal noise it is 0.78 deviations.

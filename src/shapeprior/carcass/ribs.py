@@ -23,10 +23,10 @@ from shapeprior.geometry.rbf import RadialBasis
 
 _RAY_SPACING, _STEP = 2, 0.5
 _DEPTHS = np.arange(0, 180, _STEP)
-_THICKEST_RIB = 20.0
+_THICKEST_RIB, _THICKEST_LINING = 20.0, 30.0
 _RIB_REACH = 25.0  # a slice further than this from any rib lies outside the rib cage
 _WINDOW = 240.0  # the surface is fitted in overlapping stretches, so that time grows only with length
-_CENTRES, _SLICE_SCALE, _SMOOTHING = 14.0, 0.4, 2e-3
+_CENTRES, _SLICE_SCALE, _SMOOTHING = 14.0, 0.6, 2e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ def find_ribs(piece: Piece, skins: Sequence[Skin | None], reach: int) -> RibCage
             hits[:, k, along > skin.length - 4] = np.nan
     slices, rays = np.nonzero(_rib_like(*hits, along, pitch))
     points = np.column_stack([along[rays], slices * pitch, hits[0, slices, rays]])
-    points = points[in_large_clusters(points * [1, min(1, 4 / pitch), 1], 8.0, 30.0)]
+    points = points[in_large_clusters(points * [1, min(1, 4 / pitch), 1], 8.0, 20.0)]
     if len(points) < 15 or np.ptp(points[:, 0]) < 40:
         raise InputError(
             "it shows no ribs under the skin, so the back cannot be cut out; for a boneless cut use --whole"
@@ -108,6 +108,7 @@ def _rib_like(
     thickness = np.nan_to_num(thickness)
     spine = ((thickness > _THICKEST_RIB).mean(0) > 0.3) & (along < 70)
     likely = np.isfinite(depth) & (thickness <= _THICKEST_RIB) & (along > along[spine].max(initial=4) + 4)
+    likely &= lining < _THICKEST_LINING
     if not likely.any():
         return likely
     likely &= lining < np.quantile(lining[likely], 0.3) + 8

@@ -7,13 +7,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapeprior.carcass.piece import MARGIN, Piece
+from shapeprior.carcass.piece import Piece
 from shapeprior.carcass.stack import SOLID
 from shapeprior.carcass.surface import SPACING, Outline
-from shapeprior.geometry.curves import arc_lengths, first_fall, profiles, running_median, smoothed, unit
+from shapeprior.errors import InputError
+from shapeprior.geometry.curves import (
+    arc_lengths,
+    coverage,
+    first_fall,
+    profiles,
+    running_median,
+    smoothed,
+    unit,
+)
 
 _CHORD = 5  # points on either side of a corner
 _ROUNDED = 3  # points next to a corner that blur has rounded
+_THICKER = 1.1  # the least ratio of the bulk at the split line to that at the other end
 _WANDER = 12.0  # how far the split line may lie from that of the neighbouring slices, in mm
 
 
@@ -84,7 +94,8 @@ def find_skins(piece: Piece, slices: Sequence[Sequence[Outline]], reach: int) ->
     for k, found in arcs.items():
         ends[k] = found.best_ends()
     voters = list(arcs)[:: max(1, len(arcs) // 15)]
-    direction = 1 if sum(np.subtract(*_bulk(piece, k, ends[k])) for k in voters) >= 0 else -1
+    first, last = sum((_bulk(piece, k, arcs[k].outline, ends[k]) for k in voters), np.zeros(2))
+    direction = 1 if first > last else -1
     splits = ends[:, 0 if direction > 0 else 1]
     window = max(3, round(25 / piece.stack.pitch))
     expected = running_median(splits.real, window) + 1j * running_median(splits.imag, window)
@@ -93,16 +104,20 @@ def find_skins(piece: Piece, slices: Sequence[Sequence[Outline]], reach: int) ->
         points = found.starting_near(expected[k], direction)
         if points is not None and len(points) > 6 * _ROUNDED:
             skins[k] = _skin(piece, k, points, direction, reach)
+    if max(first, last) <= _THICKER * min(first, last) or not any(skins):
+        raise InputError(
+            "it shows no skin that ends at a split line beside loin and spine, as one side's middle does; "
+            "other cuts can be weighed with `grade --whole`"
+        )
     return skins
 
 
-def _bulk(piece: Piece, index: int, ends: np.ndarray) -> list[float]:
+def _bulk(piece: Piece, index: int, outline: Outline, ends: np.ndarray) -> np.ndarray:
     """The flesh, and above all the bone, near each end. The loin and the spine lie at the split line."""
-    rows, columns = np.nonzero(piece.rough[index])
-    rows, columns = rows * piece.strides[0] + MARGIN, columns * piece.strides[1] + MARGIN
+    rows, columns = np.nonzero(coverage(outline.points, piece.step, piece.voxels.shape[1:]) > 0.5)
     weights = 1 + 3 * (piece.voxels[index, rows, columns] > piece.bone)
     points = columns * piece.step.real + 1j * rows * piece.step.imag
-    return [weights[np.abs(points - end) < 100].sum() for end in ends]
+    return (np.abs(points - ends[:, None]) < 100) @ weights
 
 
 def _skin(piece: Piece, index: int, arc: np.ndarray, direction: int, reach: int) -> Skin:

@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from shapeprior.carcass.bending import find_bends, find_flank
+from shapeprior.carcass.bending import find_bends, find_flanks
 from shapeprior.carcass.piece import MARGIN, Piece, find_piece
+from shapeprior.carcass.skin import find_skins
 from shapeprior.carcass.stack import AIR, stack_of
 from shapeprior.carcass.surface import outlines
 from shapeprior.errors import InputError
@@ -104,8 +105,9 @@ def plan_straightening(image: Image, reference: int | None = None) -> Straighten
         raise InputError(
             f"slice {reference} holds no meat; give a reference from {min(indices)} to {max(indices)}"
         )
-    slices = (outlines(piece, index) for index in range(len(indices)))
-    flanks = [find_flank(loops[0].points) if loops else None for loops in slices]
+    slices = [outlines(piece, index) for index in range(len(indices))]
+    split = complex(np.mean([skin.points[0] for skin in find_skins(piece, slices, 60) if skin]))
+    flanks = find_flanks([loops[0].points if loops else None for loops in slices], split)
     bends, chosen = find_bends(flanks, None if reference is None else indices.index(reference))
 
     corner = complex(piece.box[2].start - MARGIN, piece.box[1].start - MARGIN)

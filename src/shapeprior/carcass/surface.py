@@ -64,8 +64,8 @@ def _outline(piece: Piece, pixels: np.ndarray, loop: np.ndarray) -> Outline:
     points = points - inward * np.nan_to_num(edge)
     inward = _inward(points)
     beneath = _along(profiles(pixels, piece.step, points, inward, _DEPTHS), 3)
-    lowest = beneath[:, (_DEPTHS >= 3.5) & (_DEPTHS <= 7)].min(1)
-    highest = beneath[:, _DEPTHS <= 3].max(1)
+    lowest = beneath[:, (_DEPTHS >= 3.5) & (_DEPTHS <= 8)].min(1)
+    highest = beneath[:, _DEPTHS <= 3.5].max(1)
     contrast = piece.meat - piece.fat
     fat = (lowest < piece.fat + 0.5 * contrast) & (lowest > piece.fat - 100)
     rind = fat & (highest > np.maximum(lowest, piece.fat) + 0.25 * contrast) & (highest < piece.bone + 60)

@@ -56,7 +56,7 @@ def find_tissues(piece: Piece, slices: Sequence[Sequence[Outline]]) -> Tissues:
         _fill_marrow(kinds[k])
         for loop in loops:
             points, inward = loop.points[loop.rind], loop.inward[loop.rind]
-            _stamp_rind(points, inward, piece.step, rind, 0.6 * reach, kinds[k], disturbed)
+            _stamp_rind(points, inward, piece.step, rind, 0.6 * reach + piece.smoothing, kinds[k], disturbed)
         _mark_edges(kinds[k], _offsets(piece.step, reach), disturbed)
         _correct(pixels, disturbed, around, kinds[k], bins[k], counts[k])
     return Tissues(kinds, bins, counts, blur)
@@ -160,12 +160,6 @@ def _correct(
                     kinds[row, column] = EMPTY if cause == _DARKENED else BONE
                     continue
                 clear = total / found if found else value
-                value = (
-                    max(value, clear)
-                    if cause == _DARKENED
-                    else min(value, clear)
-                    if cause == _BRIGHTENED
-                    else clear
-                )
+                value = min(value, clear) if cause == _BRIGHTENED else clear
             bins[row, column] = int(min(max(value, _LOWEST), _HIGHEST) - _LOWEST + 0.5)
             counts[bins[row, column]] += 1
