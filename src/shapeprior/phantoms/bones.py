@@ -15,7 +15,12 @@ AXIS_RATIOS = np.linspace(0.35, 1.0, 31)
 _RADIUS = 20.0
 _SEMI_AXES = np.array([18.0, 11.5, 9.0])
 # The direction, height and sharpness of a head, two processes and a groove.
-_KNOBS = (((1, 0.3, 0.1), 0.16, 9), ((-0.6, 0.8, 0.2), 0.3, 10), ((-0.4, -0.5, 0.8), 0.25, 12), ((0.3, -0.9, -0.3), -0.2, 8))  # fmt: skip
+_KNOBS = (
+    ((1, 0.3, 0.1), 0.16, 9),
+    ((-0.6, 0.8, 0.2), 0.3, 10),
+    ((-0.4, -0.5, 0.8), 0.25, 12),
+    ((0.3, -0.9, -0.3), -0.2, 8),
+)
 
 
 def ellipse_points(ratio: float) -> np.ndarray:

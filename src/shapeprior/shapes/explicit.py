@@ -82,6 +82,7 @@ class Surface:
     size: float
     drift: np.ndarray
     reach: float
+    training_coefficients: np.ndarray
 
     @classmethod
     def of(cls, training: TrainingPoints, directions: np.ndarray, reach: float) -> Surface:
@@ -90,12 +91,13 @@ class Surface:
         flat = directions.reshape(len(directions), training.mean.size)
         tangents = space.log(training.mean, preshapes).reshape(len(preshapes), -1)
         leftover = training.points - size * space.align(preshapes, training.mean)
-        inverse = np.linalg.pinv(tangents @ np.linalg.pinv(flat, 1e-6), 1e-6)
-        drift = np.tensordot(inverse, leftover - leftover.mean(axis=0), 1)
-        return cls(training.mesh, training.labels, size, drift, reach)
+        coefficients = tangents @ np.linalg.pinv(flat, 1e-6)
+        drift = np.tensordot(np.linalg.pinv(coefficients, 1e-6), leftover - leftover.mean(axis=0), 1)
+        return cls(training.mesh, training.labels, size, drift, reach, coefficients)
 
     def truncate(self, mode_count: int) -> Surface:
-        return replace(self, drift=self.drift[:mode_count])
+        coefficients = self.training_coefficients[:, :mode_count]
+        return replace(self, drift=self.drift[:mode_count], training_coefficients=coefficients)
 
     @cached_property
     def parts(self) -> list[tuple[Mesh, MeshSearch]]:
@@ -123,6 +125,9 @@ class ExplicitModel(ShapeModel):
     @property
     def mode_count(self) -> int:
         return len(self.surface.drift)
+
+    def project_training(self, shapes: AlignedShapes) -> np.ndarray:
+        return self.surface.training_coefficients
 
     def distances(self, coefficients: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, Pullback]:
         surface = self.surface

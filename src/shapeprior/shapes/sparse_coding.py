@@ -16,18 +16,21 @@ from shapeprior.progress import Progress, silent
 from shapeprior.shapes import kendall_space as space
 from shapeprior.storable import storable
 
-_RIDGE = 1e-4
-"""Keeps weights small where atoms are nearly dependent; relative to each atom's squared distance."""
+_RIDGE = 1e-2
+"""The share of |w_j log_x(atom_j)|² that is added to the cost. Without it, atoms drift far from all data."""
 _ROUNDS = 40
 
 
 @storable("shape-dictionary")
 @dataclass(frozen=True, eq=False)
 class Dictionary:
-    """`atoms` are (atoms, points, ndim) preshapes. A code uses at most `active` of them."""
+    """`atoms` are (atoms, points, ndim) preshapes. A code uses at most `active` of them.
+
+    `usage` is the (shapes, active) atoms that the training shapes used, heaviest first.
+    """
 
     atoms: np.ndarray
-    active: int
+    usage: np.ndarray
 
     @classmethod
     def fit(cls, points: np.ndarray, atoms: int, active: int, progress: Progress = silent) -> Dictionary:
@@ -36,23 +39,30 @@ class Dictionary:
         mean = space.frechet_mean(shapes)
         shapes = space.align(shapes, mean)
         best = shapes[farthest_points(shapes.reshape(len(shapes), -1), atoms)]
-        codes, residuals = _code(shapes, best, active)
+        codes, residuals, cost = _code(shapes, best, active)
         step = 1.0
         for done in range(_ROUNDS):
             progress("Learning atoms", done, _ROUNDS)
             # Aligned shapes lie close together, so a log moves nearly as its atom does.
-            shift = np.linalg.solve(codes.T @ codes + 1e-3 * np.eye(len(best)), codes.T)
-            trial = space.align(space.preshape(best - step * np.tensordot(shift, residuals, 1)), mean)
-            trial_codes, trial_residuals = _code(shapes, trial, active, codes)
-            cost, trial_cost = (residuals**2).sum(), (trial_residuals**2).sum()
-            if trial_cost < cost:
-                best, codes, residuals = trial, trial_codes, trial_residuals
+            ridges = _RIDGE * codes**2
+            stiffness = codes.T @ codes + np.diag(ridges.sum(axis=0) + 1e-3)
+            inward = ridges.sum(axis=0)[:, None, None] * best - np.tensordot(ridges.T, shapes, 1)
+            shift = np.tensordot(np.linalg.inv(stiffness), np.tensordot(codes.T, residuals, 1) + inward, 1)
+            trial = space.align(space.preshape(best - step * shift), mean)
+            trial_codes, trial_residuals, trial_cost = _code(shapes, trial, active, codes)
+            gain = cost - trial_cost
+            if gain > 0:
+                best, codes, residuals, cost = trial, trial_codes, trial_residuals, trial_cost
             else:
                 step /= 2
-            if abs(cost - trial_cost) <= 1e-3 * cost + 1e-12:
+            if abs(gain) <= 1e-3 * cost + 1e-12:
                 break
         progress("Learning atoms", _ROUNDS, _ROUNDS)
-        return cls(best, active)
+        return cls(best, np.argsort(-np.abs(codes), axis=1)[:, :active])
+
+    @property
+    def active(self) -> int:
+        return self.usage.shape[1]
 
     def project(self, points: np.ndarray) -> np.ndarray:
         """The (..., atoms) codes of configurations in any pose."""
@@ -63,9 +73,30 @@ class Dictionary:
         """The preshapes of (..., atoms) codes."""
         return space.frechet_mean(self.atoms, codes)
 
+    def sample(self, rng: np.random.Generator) -> np.ndarray:
+        """The code of a random blend of atoms that some training shape uses together."""
+        code = np.zeros(len(self.atoms))
+        code[rng.choice(self.usage)] = rng.dirichlet(np.ones(self.active))
+        return code
+
+    def truncate(self, mode_count: int) -> Dictionary:
+        """With codes of at most this many free weights, which is one fewer than their atoms."""
+        return Dictionary(self.atoms, self.usage[:, : mode_count + 1])
+
+    @property
+    def mode_count(self) -> int:
+        return self.active - 1
+
     def __repr__(self) -> str:
         count, points, ndim = self.atoms.shape
         return f"Dictionary({count} atoms of {points} points in {ndim}D, {self.active} active)"
+
+
+def default_sizes(shapes: int, atoms: int | None = None, active: int | None = None) -> tuple[int, int]:
+    """How many atoms, and how many in a code, where the user has not said."""
+    if atoms is None:
+        atoms = max(min(shapes, max(4, shapes // 3), 16), active or 1)
+    return atoms, min(4, atoms) if active is None else active
 
 
 def farthest_points(points: np.ndarray, count: int) -> np.ndarray:
@@ -81,8 +112,8 @@ def farthest_points(points: np.ndarray, count: int) -> np.ndarray:
 
 def _code(
     shapes: np.ndarray, atoms: np.ndarray, active: int, previous: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each shape's code, and its residual Σ w_j log(atom_j), from ndim × ndim products alone."""
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each shape's code and residual Σ w_j log(atom_j), and the total cost. No shape need be turned."""
     products = np.tensordot(shapes, atoms, (1, 1)).transpose(0, 2, 3, 1)
     rotations = nearest_rotation(products)
     cosines = np.clip((products * rotations).sum(axis=(2, 3)), -1, 1)
@@ -99,7 +130,8 @@ def _code(
     codes = _sparse_weights(grams, min(active, len(atoms)), previous)
     pulls = codes * stretch
     turned = np.tensordot(pulls[..., None, None] * rotations, atoms, ([1, 2], [0, 2])).mT
-    return codes, turned - (pulls * cosines).sum(axis=1)[:, None, None] * shapes
+    residuals = turned - (pulls * cosines).sum(axis=1)[:, None, None] * shapes
+    return codes, residuals, float(np.einsum("ia,iab,ib", codes, grams, codes))
 
 
 def _sparse_weights(grams: np.ndarray, active: int, previous: np.ndarray | None) -> np.ndarray:

@@ -45,6 +45,10 @@ class TangentPCA:
         return cls(mean, modes.reshape(-1, *mean.shape), lengths / np.sqrt(max(len(points) - 1, 1)))
 
     @property
+    def mode_count(self) -> int:
+        return len(self.modes)
+
+    @property
     def percent_variance(self) -> np.ndarray:
         return 100 * self.deviations**2 / (self.deviations**2).sum()
 
@@ -60,12 +64,12 @@ class TangentPCA:
         tangents = space.log(self.mean, space.preshape(points))
         return np.tensordot(tangents, self.modes, ([-2, -1], [1, 2])) / self.deviations
 
-    def sample(self, random: np.random.Generator) -> np.ndarray:
+    def sample(self, rng: np.random.Generator) -> np.ndarray:
         """The coefficients of a random shape."""
-        return random.standard_normal(len(self.modes))
+        return rng.standard_normal(len(self.modes))
 
-    def truncate(self, modes: int) -> TangentPCA:
-        return TangentPCA(self.mean, self.modes[:modes], self.deviations[:modes])
+    def truncate(self, mode_count: int) -> TangentPCA:
+        return TangentPCA(self.mean, self.modes[:mode_count], self.deviations[:mode_count])
 
     def __repr__(self) -> str:
         return f"TangentPCA({len(self.mean)} points in {self.mean.shape[1]}D, {len(self.modes)} modes)"

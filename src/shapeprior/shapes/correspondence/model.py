@@ -10,7 +10,7 @@ Prakash 2017, chapter 5, sketches such a hierarchy without its densities or an a
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,7 +24,14 @@ from shapeprior.progress import Progress, silent
 from shapeprior.shapes import kendall_space as space
 from shapeprior.shapes.correspondence import templates
 from shapeprior.shapes.correspondence.boundaries import Boundary, label_meshes
-from shapeprior.shapes.correspondence.registration import Template, fit_points, fit_warp, rough_poses, settle
+from shapeprior.shapes.correspondence.registration import (
+    Template,
+    fit_points,
+    fit_warp,
+    folded_cells,
+    rough_poses,
+    settle,
+)
 from shapeprior.shapes.correspondence.warps import WarpBasis
 from shapeprior.storable import storable
 
@@ -48,6 +55,16 @@ class Placement:
     points: np.ndarray
     misfit: float
     absent: tuple[int, ...]
+    folds: int
+
+    def doubts(self, usual_misfit: float) -> list[str]:
+        """Reasons in plain words to look at the case."""
+        doubts = [f"it lacks label {value}, whose points are only predicted" for value in self.absent]
+        if self.misfit > max(2.5 * usual_misfit, 0.02):
+            doubts.append("its shape is far from any warp of the mean, so its points may not correspond")
+        if self.folds:
+            doubts.append(f"{self.folds} cells of its mesh are folded; more points may help")
+        return doubts
 
 
 @storable("correspondence")
@@ -56,12 +73,14 @@ class Correspondence:
     """What places the same points on any mask. `mesh` is their mean, and `labels` their label values.
 
     The `template` has at least as many points, and `covariance` is that of its flattened warps.
+    `misfit` is the median of the training cases'.
     """
 
     mesh: Mesh
     labels: np.ndarray
     template: Template
     covariance: np.ndarray
+    misfit: float = 0.0
 
     def place(self, labels: LabelMap) -> Placement:
         """The points of a new mask, in any pose."""
@@ -86,7 +105,9 @@ class Correspondence:
             vertices = self._among(vertices)
         vertices = settle(self.mesh.moved(vertices), self.labels, observed)
         absent = tuple(sorted(set(self.labels.tolist()) - set(boundary.topology)))
-        return Placement(pose.to_world(vertices), misfit, absent)
+        return Placement(
+            pose.to_world(vertices), misfit, absent, int(folded_cells(self.mesh, vertices).sum())
+        )
 
     def _among(self, template_vertices: np.ndarray) -> np.ndarray:
         """The model's points, given where the denser template's are."""
@@ -134,6 +155,7 @@ def learn_correspondence(
     mesh, labels = template.mesh, template.labels
     if count < working:
         mesh, labels = templates.even_mesh({v: mesh.part(labels == v) for v in np.unique(labels)}, count)
+    templates.check_count(mesh, count)
     model = Correspondence(mesh, labels, template, scatter / (_PRIOR_CASES + len(warps)))
     placements = []
     for boundary, pose, warp, own in zip(boundaries, poses, warps, flat, strict=True):
@@ -141,7 +163,7 @@ def learn_correspondence(
         precision = np.linalg.inv((scatter - np.outer(own, own)) / (_PRIOR_CASES + len(warps) - 1))
         placements.append(model._placed(boundary, pose, warp, precision))
         progress("Placing points", len(placements), len(cases))
-    return model, placements
+    return replace(model, misfit=float(np.median([each.misfit for each in placements]))), placements
 
 
 def _first_template(

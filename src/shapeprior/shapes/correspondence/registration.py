@@ -55,7 +55,7 @@ def fit_warp(
     functions, rest = template.functions[chosen], template.mesh.vertices[chosen]
     normal_matrix = np.empty((functions.shape[1], ndim) * 2)
     misfit = 0.0 if warp.any() else 1.0
-    for step in range(steps):
+    for _ in range(steps):
         model = template.points(template.warped(warp))[chosen]
         # Points may slide freely once the fit is close enough to trust the partners' tangent planes.
         stiffness, pull, misfit = _springs(model, observed, few, slide=min(0.3, (misfit / 0.3) ** 2))
@@ -112,13 +112,18 @@ def settle(mesh: Mesh, labels: np.ndarray, observed: Points) -> np.ndarray:
 
 
 def folded_cells(mesh: Mesh, vertices: np.ndarray, outward: np.ndarray | None = None) -> np.ndarray:
-    """Which cells lie back over a neighbour, by over 135°, or face against the vertices' `outward`."""
-    normals = unit_vectors(mesh.moved(vertices).area_vectors)
-    first, second = mesh.touching_cells.T
-    folded = np.zeros(len(normals), bool)
-    if outward is not None:
-        folded = np.vecdot(normals, outward[mesh.cells].sum(axis=1)) <= 0
-    folded[mesh.touching_cells[np.vecdot(normals[first], normals[second]) < -0.707]] = True
+    """Which cells lie back over a neighbour, in a groove sharper than 45°. Every pleat has one.
+
+    Given each vertex's `outward` direction, cells that face against it and ridges as sharp count too.
+    """
+    normals, (first, second) = unit_vectors(mesh.moved(vertices).area_vectors), mesh.touching_cells.T
+    sharp = mesh.touching_cells[np.vecdot(normals[first], normals[second]) < -0.707]
+    if outward is None:
+        centres = vertices[mesh.cells[sharp]].mean(axis=2)
+        sharp = sharp[np.vecdot(normals[sharp[:, 0]], centres[:, 1] - centres[:, 0]) > -1e-12]
+        return np.isin(np.arange(len(normals)), sharp)
+    folded = np.vecdot(normals, outward[mesh.cells].sum(axis=1)) <= 0
+    folded[sharp] = True
     return folded
 
 

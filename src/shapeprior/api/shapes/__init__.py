@@ -1,0 +1,1 @@
+"""Shape statistics on landmarks, and landmarks from masks."""

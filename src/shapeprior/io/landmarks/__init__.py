@@ -1,0 +1,1 @@
+"""Landmark files: CSV, TPS, Slicer markups and .pts."""
