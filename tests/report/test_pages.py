@@ -8,7 +8,7 @@ from shapeprior.batch.runner import Batch
 from shapeprior.batch.task import Outcome
 from shapeprior.report.segmenting import write_segment_page
 
-NAMES = "() => [...cases.tBodies[0].rows].filter((row) => !row.hidden).map((row) => row.cells[0].firstChild.textContent)"
+NAMES = "() => [...cases.querySelectorAll('tr:not([hidden]) .name b')].map((name) => name.textContent)"
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs brackets in a file name")
@@ -23,7 +23,8 @@ def test_the_batch_page_ranks_sorts_filters_and_keeps_names_as_text(
         f"""const names = {NAMES}, seen = [names()], box = document.querySelector("[type=search]");
         for (const click of [1, 2]) {{ cases.tHead.rows[0].cells[3].click(); seen.push(names()); }}
         box.value = "N_06"; box.oninput();
-        return [...seen, names(), document.querySelectorAll(".plane image").length, document.images.length];""",
+        const pictures = document.querySelectorAll(".plane image");
+        return [...seen, names(), pictures.length, document.images.length];""",
     )
     failed, *ranked = sorted(
         batch.cases, key=lambda case: (case["status"] == "ok", case["expected_dice"] or 0)
@@ -60,7 +61,8 @@ def test_a_slider_moves_the_models_outline(organ_model, tmp_path, in_browser):
         """const shown = (place) => document.querySelector(`${place} .views:not([hidden])`).innerHTML;
         const before = [shown("main >"), shown(".mode")], slider = document.querySelector(".mode input");
         slider.value = 2; slider.dispatchEvent(new Event("input"));
-        return [...before, shown(".mode"), document.querySelector(".chart").querySelectorAll("circle").length];""",
+        const points = document.querySelector(".chart").querySelectorAll("circle");
+        return [...before, shown(".mode"), points.length];""",
     )
     assert mean == at_rest != moved and moved.count("<path") >= 3
     assert points == 5

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -51,6 +52,7 @@ def segment_all(
     **running: Any,
 ) -> Batch:
     """`running` is the runner's `jobs`, `scheduler` and `progress`."""
+    inspect.signature(model.segmenter.segment).bind(None, None, **request.options)  # Fail once, not per case.
     if request.spacing is not None:
         checked_spacing(request.spacing, model.segmenter.ndim)
     results = [out / folder for folder in (*_FOLDERS, "earlier")]

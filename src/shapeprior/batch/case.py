@@ -1,6 +1,7 @@
 """What happens in a worker."""
 
 import errno
+import gc
 import pickle
 import shutil
 from dataclasses import dataclass
@@ -48,6 +49,7 @@ def run_case(work: Work | Parcel, job: tuple[ScanSource, Path]) -> tuple[Outcome
     work = _opened(work) if isinstance(work, Parcel) else work
     shutil.rmtree(folder, ignore_errors=True)  # A worker that died on this case may have left files.
     folder.mkdir()
+    gc.collect(0)  # A cycle left by the last case may hold a whole scan.
     try:
         outcome = work(scan, folder)
     except Exception as error:
