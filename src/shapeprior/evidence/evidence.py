@@ -66,6 +66,9 @@ class Observation(ABC):
     Occupancies and probabilities are (voxels, 1 + labels), with background first.
     """
 
+    shape_trust: ClassVar[float] = 1.0
+    """How much the fitted shape counts beside `log_probabilities`, relative to learned evidence."""
+
     @abstractmethod
     def energy(self, occupancy: np.ndarray) -> tuple[float, np.ndarray]:
         """The misfit per observed voxel, of order one, and its gradient in the occupancy."""
@@ -84,6 +87,9 @@ class Evidence(ABC):
     shape_weight: ClassVar[float]
     """The weight of the shape's penalty beside the energy."""
 
+    band: ClassVar[float | None] = None
+    """For evidence that compares regions, the usual width of the outer one, in half-thicknesses."""
+
     @classmethod
     @abstractmethod
     def learn(
@@ -96,9 +102,12 @@ class Evidence(ABC):
     ) -> Self:
         """`examples` is empty where there are only masks."""
 
-    @abstractmethod
     def survey(self, scan: Scan) -> Image:
-        """A coarse map of the whole scan, with a channel for each label: how likely it is there."""
+        """A coarse map of the whole scan, with a channel for each label: how likely it is there.
+
+        Only evidence that `needs_scans` knows what the object looks like. Others find it by contrast.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def observe(

@@ -7,6 +7,10 @@ from shapeprior.evidence.evidence import Evidence
 
 EVIDENCE_KINDS = {
     "learned": "shapeprior.evidence.learned:LearnedEvidence",
+    "gaussian": "shapeprior.evidence.gaussian:Gaussian",
+    "entropy": "shapeprior.evidence.entropy:ParzenEntropy",
+    "chan-vese": "shapeprior.evidence.chan_vese:ChanVese",
+    "binary-mean": "shapeprior.evidence.binary_mean:BinaryMean",
 }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,28 +11,36 @@ from shapeprior.evidence.evidence import Evidence, Observation, Scene
 from shapeprior.fitting.occupancy import occupancy
 from shapeprior.fitting.placement import Placement
 from shapeprior.fitting.region import Region
+from shapeprior.fitting.restraint import Restraint
 from shapeprior.geometry.motion import pose_of, undo_motion
 
+# L-BFGS-B's first step is the gradient itself, which this makes move the outline a voxel or so.
+GAIN = 30
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Round:
-    """One pass of the outer loop. `softness` is in voxels; without `deform`, only the pose changes.
+    """One pass of the outer loop. `softness` is in voxels.
 
-    `rough` tells the evidence that the pose is only a first guess.
+    `move` lets the pose change, and `deform` all coefficients or those that it marks. `rough` tells the
+    evidence that the pose is only a first guess. `reinitialise` follows the round with that of the shape.
     """
 
     region: Region
     steps: int = 10
     softness: float = 1.5
-    deform: bool = True
+    move: bool = True
+    deform: bool | np.ndarray = True
     rough: bool = False
+    restraint: Restraint = field(default_factory=Restraint)
+    reinitialise: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Objective:
     """Energy plus penalty, with the region, the densities and the frame frozen at `start`.
 
-    Its variables are a motion in `Frame.motion_units`, then the coefficients.
+    Its variables are a motion in `Frame.motion_units`, then those of the restraint.
     """
 
     start: Placement
@@ -41,28 +49,31 @@ class Objective:
     motion_units: np.ndarray
     softness: float
     shape_weight: float
+    restraint: Restraint
+
+    @property
+    def initial(self) -> np.ndarray:
+        return np.concatenate([0 * self.motion_units, self.restraint.variables(self.start.coefficients)])
 
     def __call__(self, variables: np.ndarray) -> tuple[float, np.ndarray]:
-        motion, coefficients = self._split(variables)
-        shape, scale_at = self.start.shape, len(motion) - self.points.shape[1] - 1
+        motion, own = self._split(variables)
+        coefficients, penalty, to_own = self.restraint.apply(self.start.shape, own)
+        scale_at = len(motion) - self.points.shape[1] - 1
         points, to_motion = undo_motion(motion, self.points)
-        distances, to_shape = shape.distances(coefficients, points)
-        growth = np.exp(motion[scale_at])
-        shares, to_distances = occupancy(distances, self.softness / growth)
+        distances, to_shape = self.start.model_distances(coefficients, points)
+        shares, to_distances = occupancy(distances, self.softness / np.exp(motion[scale_at]))
         energy, by_share = self.observation.energy(shares)
         by_distance = to_distances(by_share)
         by_coefficient, by_point = to_shape(by_distance)
         by_motion = to_motion(by_point)
         by_motion[scale_at] += np.vdot(by_distance, distances)
-        penalty, penalty_slope = shape.penalty(coefficients)
-        gradient = np.concatenate(
-            [by_motion * self.motion_units, by_coefficient + self.shape_weight * penalty_slope]
-        )
+        gradient = np.concatenate([by_motion * self.motion_units, to_own(by_coefficient, self.shape_weight)])
         return energy + self.shape_weight * penalty, gradient
 
     def placement(self, variables: np.ndarray) -> Placement:
-        motion, coefficients = self._split(variables)
-        return Placement(self.start.shape, self.start.pose @ pose_of(motion), coefficients)
+        motion, own = self._split(variables)
+        coefficients = self.restraint.apply(self.start.shape, own)[0]
+        return replace(self.start, pose=self.start.pose @ pose_of(motion), coefficients=coefficients)
 
     def _split(self, variables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         count = len(self.motion_units)
@@ -76,31 +87,33 @@ def objective(evidence: Evidence, scene: Scene, start: Placement, plan: Round) -
         return None
     points = start.pose.to_model(scene.grid.to_world(voxels))
     softness = plan.softness * scene.frame.voxel
-    shares, _ = occupancy(start.shape.distances(start.coefficients, points)[0], softness)
+    shares, _ = occupancy(start.model_distances(start.coefficients, points)[0], softness)
     observation = evidence.observe(scene, start.pose, voxels, shares, plan.rough)
-    return Objective(start, observation, points, scene.frame.motion_units, softness, evidence.shape_weight)
+    units = scene.frame.motion_units
+    return Objective(start, observation, points, units, softness, evidence.shape_weight, plan.restraint)
 
 
 def fit(
     evidence: Evidence, scene: Scene, placement: Placement, rounds: Iterable[Round]
 ) -> Iterator[Placement]:
     """Yield the placement after each round (Prakash 2017, algorithm 2, with L-BFGS-B inside)."""
-    from scipy.optimize import minimize
-
     stride = scene.frame.reach / 2 / scene.frame.voxel
     for plan in rounds:
         if (target := objective(evidence, scene, placement, plan)) is not None:
-            held = np.column_stack([placement.coefficients] * 2)
-            moves = np.outer(target.motion_units > 0, [-stride, stride])
-            bounds = np.concatenate([moves, placement.shape.limits if plan.deform else held])
-            start = np.concatenate([np.zeros(len(moves)), placement.coefficients])
-
-            def scaled(variables: np.ndarray, target: Objective = target) -> tuple[float, np.ndarray]:
-                # L-BFGS-B's first step is the gradient itself, which should move the outline a voxel or so.
-                value, gradient = target(variables)
-                return 30 * value, 30 * gradient
-
-            options = {"maxiter": plan.steps, "maxfun": plan.steps + 2, "ftol": 1e-4}
-            best = minimize(scaled, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-            placement = target.placement(best.x)
+            moves = np.outer((target.motion_units > 0) & plan.move, [-stride, stride])
+            changes = plan.restraint.bounds(placement.shape, placement.coefficients, plan.deform)
+            placement = target.placement(_minimum(target, np.concatenate([moves, changes]), plan.steps))
+            if plan.reinitialise:
+                placement = placement.reinitialised(scene.frame.reach)
         yield placement
+
+
+def _minimum(target: Objective, bounds: np.ndarray, steps: int) -> np.ndarray:
+    from scipy.optimize import minimize
+
+    def scaled(variables: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = target(variables)
+        return GAIN * value, GAIN * gradient
+
+    options = {"maxiter": steps, "maxfun": steps + 2, "ftol": 1e-4}
+    return minimize(scaled, target.initial, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x

@@ -1,23 +1,80 @@
-"""The choices that training offers."""
+"""The choices that training offers. A model keeps them, and segments by them."""
 
+import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from shapeprior.errors import InputError
 from shapeprior.evidence.registry import evidence_kind
+from shapeprior.fitting.restraint import LIMITS, PENALTIES, Restraint
 from shapeprior.shapes.registry import shape_model
 from shapeprior.storable import storable
+
+REGIONS = ("band", "intelligent")
+COUPLINGS = ("joint", "simultaneous", "sequential")
 
 
 @storable("training-options")
 @dataclass(frozen=True)
 class TrainingOptions:
+    """`band` is in the scans' unit of length, and `limit_sd` in standard deviations.
+
+    `penalty_weight` multiplies the evidence's own. Each of `groups` lists labels that share one shape
+    model where objects are coupled. None stands for the default that suits the other choices.
+    """
+
     shape: str = "level-set"
     evidence: str = "learned"
     seed: int = 0
+    region: str = "band"
+    band: float | None = None
+    limit: str = "box"
+    limit_sd: float | None = None
+    penalty: str = "model"
+    penalty_weight: float | None = None
+    reinitialise: bool = False
+    coupling: str | None = None
+    groups: tuple[tuple[int, ...], ...] = ()
+    slicewise: bool = False
+    straighten: bool = False
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "groups", tuple(tuple(map(int, group)) for group in self.groups))
         # Looking these up refuses unknown names, and imports the classes that a saved model needs.
         shape_model(self.shape)
-        evidence_kind(self.evidence)
+        compares_regions = evidence_kind(self.evidence).band is not None
+        _choose("region", self.region, REGIONS)
+        _choose("limit", self.limit, LIMITS)
+        _choose("penalty", self.penalty, PENALTIES)
+        _choose("coupling", self.coupling or "joint", COUPLINGS)
         if self.seed < 0:
             raise InputError(f"the seed is {self.seed}; give a whole number from 0")
+        for name in ("band", "limit_sd", "penalty_weight"):
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+                raise InputError(f"--{name.replace('_', '-')} is {value}; give a number above 0")
+        if not compares_regions and (self.band is not None or self.region != "band"):
+            raise InputError(
+                f"'{self.evidence}' evidence judges each voxel by itself, so it has no region of interest; "
+                "leave out --band and --region, or choose evidence such as chan-vese"
+            )
+        if self.penalty == "none" and self.penalty_weight is not None:
+            raise InputError("there is no penalty to weigh; leave out --penalty none or --penalty-weight")
+        if self.reinitialise and self.shape != "level-set":
+            raise InputError(
+                f"'{self.shape}' shapes have true distances already; leave out --reinitialise, "
+                "which is for level sets"
+            )
+        grouped = [label for group in self.groups for label in group]
+        if len(set(grouped)) < len(grouped) or not all(self.groups):
+            raise InputError(f"the groups are {self.groups}; give each group labels that no other has")
+        if self.groups and self.coupling == "joint":
+            raise InputError("with --coupling joint all labels share one model already; leave out --group")
+
+    @property
+    def restraint(self) -> Restraint:
+        return Restraint(self.limit, self.limit_sd, self.penalty, self.penalty_weight or 1.0)
+
+
+def _choose(name: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"there is no {name} '{value}'; choose from {', '.join(choices)}")

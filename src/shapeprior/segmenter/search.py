@@ -9,24 +9,23 @@ import numpy as np
 from shapeprior.errors import InputError
 from shapeprior.evidence.evidence import Evidence, Observation, Scene
 from shapeprior.evidence.scan import Scan
+from shapeprior.fitting.contrast import ContrastTemplate
 from shapeprior.fitting.fitter import Round, fit
 from shapeprior.fitting.locating import Candidate, Template
 from shapeprior.fitting.occupancy import occupancy
 from shapeprior.fitting.placement import Placement, scene_around
-from shapeprior.fitting.region import Band
 from shapeprior.geometry.frame import Frame
 from shapeprior.geometry.image import LabelMap
 from shapeprior.geometry.pose import Pose
 from shapeprior.geometry.sampling import Field
 from shapeprior.segmenter.preparation import outline_of
+from shapeprior.segmenter.schedule import Schedule
 from shapeprior.shapes.alignment import pose_onto
 from shapeprior.shapes.model import ShapeModel
 from shapeprior.storable import storable
 
 # A candidate with this share of the best one's score is worth a round of fitting.
 CLOSE_RIVAL = 0.8
-SAMPLES = 1500
-STEPS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,18 +47,16 @@ class Finding:
 class Search:
     shape: ShapeModel
     evidence: Evidence
-    template: Template
+    template: Template | ContrastTemplate
+    schedule: Schedule
 
     @property
     def frame(self) -> Frame:
         return self.template.frame
 
     def find(self, scan: Scan, start: Pose | None = None) -> Finding:
-        if start is None:
-            candidates = self.template.locate(self.evidence.survey(scan), self.frame.upright(scan.grid))
-        else:
-            candidates = [Candidate(start, np.nan)]
-        first, *later = self._rounds()
+        candidates = self._candidates(scan, start)
+        first, *later = self.schedule.rounds()
         close = [each for each in candidates if not each.score < CLOSE_RIVAL * candidates[0].score]
         trials = [(candidate, *self._tried(scan, candidate.pose, first)) for candidate in close]
         best, scene, placement = (
@@ -84,21 +81,22 @@ class Search:
             mean = Field(mean.grid, mean.values.min(-1, keepdims=True))
         return pose_onto(outline_of(start, values, self.frame)[0], mean, self.frame)
 
-    def _rounds(self) -> list[Round]:
-        wide, narrow = (
-            Band(share * self.frame.reach, share * self.frame.reach, SAMPLES) for share in (0.7, 0.5)
-        )
-        return [Round(wide, STEPS, softness=2, rough=True)] * 2 + [Round(narrow, STEPS)]
+    def _candidates(self, scan: Scan, start: Pose | None) -> list[Candidate]:
+        if isinstance(self.template, ContrastTemplate):
+            return self.template.locate(scan, start)
+        if start is not None:
+            return [Candidate(start, np.nan)]
+        return self.template.locate(self.evidence.survey(scan), self.frame.upright(scan.grid))
 
     def _tried(self, scan: Scan, pose: Pose, plan: Round) -> tuple[Scene, Placement]:
         placement = Placement.of_mean(self.shape, pose)
-        scene = scene_around(scan, self.frame, placement.corners(), pose.scale)
+        scene = scene_around(scan, self.frame, placement.corners(), pose.scale, self.schedule.band or 0)
         return scene, next(fit(self.evidence, scene, placement, [plan]))
 
     def _observed(
         self, scene: Scene, placement: Placement, rough: bool
     ) -> tuple[Observation, np.ndarray, np.ndarray]:
-        voxels = Band(0.5 * self.frame.reach, samples=SAMPLES // 2).voxels(scene, placement)
+        voxels = self.schedule.region.voxels(scene, placement)
         shares = occupancy(placement.distances(scene.grid.to_world(voxels)), 1.5 * scene.voxel)[0]
         return self.evidence.observe(scene, placement.pose, voxels, shares, rough), voxels, shares
 

@@ -91,7 +91,7 @@ class Segmenter:
                 "it has no spacing, but the model knows the object's size in millimetres; "
                 "give the size of a pixel with --spacing"
             )
-        if image.channels != self.channels:
+        if image.channels != self.channels and self.search.evidence.needs_scans:
             raise InputError(
                 f"it has {image.channels} channel(s), but the model was trained on {self.channels}; "
                 "give the same contrasts as in training, in the same order"

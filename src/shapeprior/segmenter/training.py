@@ -9,9 +9,10 @@ import numpy as np
 
 from shapeprior.compiled import in_threads
 from shapeprior.errors import InputError, naming
-from shapeprior.evidence.evidence import Example, Scene
+from shapeprior.evidence.evidence import Evidence, Example, Scene
 from shapeprior.evidence.registry import evidence_kind
 from shapeprior.evidence.scan import Scan
+from shapeprior.fitting.contrast import ContrastTemplate
 from shapeprior.fitting.locating import Template
 from shapeprior.geometry.case import Case
 from shapeprior.geometry.frame import Frame
@@ -22,9 +23,11 @@ from shapeprior.progress import Progress, silent
 from shapeprior.segmenter.doubt import Doubt
 from shapeprior.segmenter.options import TrainingOptions
 from shapeprior.segmenter.preparation import initial_frame, outline_of
+from shapeprior.segmenter.schedule import Schedule
 from shapeprior.segmenter.search import Search
 from shapeprior.segmenter.segmenter import Segmenter
 from shapeprior.shapes.alignment import AlignedShapes, align
+from shapeprior.shapes.model import ShapeModel
 from shapeprior.shapes.registry import shape_model
 
 
@@ -59,7 +62,7 @@ def train(
             scene = Scene(scan, box, factor, frame, frame.voxel * pose.scale)
             examples.append(Example(scene, own.labels, own.field, pose))
     evidence = evidence_class.learn(examples, frame, shapes.mean, evidence_rng, progress)
-    search = Search(shape, evidence, Template.of(shapes, frame, template_rng))
+    search = _search(shape, evidence, shapes, frame, options, template_rng)
 
     return Segmenter(
         options=options,
@@ -73,6 +76,23 @@ def train(
         calibrated=all(mask.grid.calibrated for mask in masks),
         training_coefficients=shape.project_training(shapes),
     )
+
+
+def _search(
+    shape: ShapeModel,
+    evidence: Evidence,
+    shapes: AlignedShapes,
+    frame: Frame,
+    options: TrainingOptions,
+    rng: np.random.Generator,
+) -> Search:
+    depths = -shapes.mean.values[shapes.mean.values < 0]
+    half_thickness = max(2 * float(depths.sum()) / max(len(depths), 1), 2 * frame.voxel)
+    band = evidence.band and (options.band or evidence.band * half_thickness)
+    schedule = Schedule(frame, options.restraint, band, options.region == "intelligent", options.reinitialise)
+    if evidence.needs_scans:
+        return Search(shape, evidence, Template.of(shapes, frame, rng), schedule)
+    return Search(shape, evidence, ContrastTemplate.of(shapes.mean, frame, half_thickness), schedule)
 
 
 def _refuse_unusable(cases: Sequence[Case], options: TrainingOptions, needs_scans: bool) -> None:
