@@ -13,6 +13,7 @@ from shapeprior.geometry.frame import Frame
 from shapeprior.geometry.pose import rotation_matrix
 
 GROUP = 16
+COARSE = 0.0
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,9 @@ class Variation:
         shifts = self.offset * offset + (slopes @ (stencil.offsets.T / np.abs(stencil.offsets).max())).astype(
             np.float32
         )
-        roughness = (self.noise * 0.35**stencil.levels).astype(np.float32) * noise
+        roughness = (
+            self.noise * 0.35**stencil.levels + COARSE * stencil.levels / stencil.levels.max()
+        ).astype(np.float32) * noise
         starts = rng.integers(0, len(_noise()) - rows.shape[1], len(rows))
         _vary(
             rows,

@@ -34,13 +34,17 @@ SHIFT = 0.08
 POOL = 100_000
 BAND = 2.5
 FLOOR = 0.03
-INTERPOLATED = 1
+INTERPOLATED = 2
 NEIGHBOURS = (1, 3)
 DARK = 0.75
 BALANCE = 0.0
 USE_COORD = 1.0
 USE_DIST = 1.0
 ROUGH = 0.3
+TTA = 1
+TT = 0.15
+WARP = 0.1
+FLIP = 0.0
 ROUGH_SHIFT = 0.25
 ZJ = 0.2
 TAIL = 0.0
@@ -84,6 +88,17 @@ class LearnedEvidence(Evidence):
                 maps = VARIATION.maps(frame, groups, rng)
                 rough = np.repeat(rng.random(groups) < ROUGH, GROUP)
                 offsets = stencil.offsets @ (pose.linear @ maps).mT
+                if WARP:
+                    u = stencil.offsets / np.abs(stencil.offsets).max()
+                    q = (u[:, :, None] * u[:, None, :]).reshape(len(u), -1) * np.abs(stencil.offsets).max()
+                    offsets += (
+                        q
+                        @ (
+                            rng.normal(0, WARP, (groups, q.shape[1], frame.ndim))
+                            * (frame.spacing == frame.voxel)
+                        )
+                        @ pose.linear.T
+                    )
                 places = pose.to_model(scene.grid.to_world(voxels)).reshape(groups, GROUP, -1)
                 places = places.reshape(-1, frame.ndim)
                 doubt = (
@@ -161,6 +176,8 @@ def _pool(example: Example, frame: Frame, rng: np.random.Generator) -> np.ndarra
     ) / np.float32(example.pose.scale)
     gap = np.abs(distances)
     near = np.exp(-gap / (BAND * frame.voxel))
+    total = near.reshape(len(near), -1).sum(1)
+    near *= np.expand_dims((total.mean() / (total + 1)) ** BALANCE, tuple(range(1, near.ndim)))
     weights = (near.max(0) + FLOOR * np.exp(-gap.min(0) / frame.reach)) * (
         distances.min(0) < 1.3 * frame.reach
     )
@@ -190,7 +207,15 @@ class _Opinion(Observation):
 
     def log_probabilities(self, voxels: np.ndarray) -> np.ndarray:
         evidence, scene = self.evidence, self.scene
-        offsets = (evidence.stencil.offsets @ self.pose.linear.T)[np.newaxis]
+        if TTA > 1:
+            r = np.random.default_rng(0)
+            M = replace(VARIATION, turn=TT, scale=TT / 3, stretch=TT / 2).maps(evidence.frame, TTA // 2, r)
+            return np.log(softmax(np.mean([self._once(voxels, m) for m in [*M, *np.linalg.inv(M)]], 0)))
+        return self._once(voxels, np.eye(evidence.frame.ndim))
+
+    def _once(self, voxels, m):
+        evidence, scene = self.evidence, self.scene
+        offsets = (evidence.stencil.offsets @ (self.pose.linear @ m).T)[np.newaxis]
         places = self.pose.to_model(scene.grid.to_world(voxels))
         logits = np.empty((len(voxels), evidence.network.layers[-1].shape[1]), np.float32)
         for start in range(0, len(voxels), 1024):

@@ -19,8 +19,8 @@ from shapeprior.geometry.frame import Frame
 from shapeprior.geometry.image import Image
 from shapeprior.storable import storable
 
-HIDDEN = (64, 32)
-ROUNDS = 25
+HIDDEN = (96, 48)
+ROUNDS = 45
 ROUND_SAMPLES = 16_384
 CASES_PER_ROUND = 8
 VOXELS_PER_RADIUS = 5
@@ -29,6 +29,11 @@ VARIATION = Variation(
     turn=0.2, scale=0.12, stretch=0.06, gain=0.3, offset=0.1, curve=0.15, ramp=0.1, noise=0.03
 )
 POOL = 30_000
+AIR = 0.05
+NEG = 15000
+ROOT = 0.5
+MIRROR = 0.0
+NB = (1,)
 
 
 @storable("locator")
@@ -44,7 +49,7 @@ class Locator:
         cls, examples: Sequence[Example], frame: Frame, label_count: int, rng: np.random.Generator
     ) -> Locator:
         voxel = max(frame.voxel, frame.radius / VOXELS_PER_RADIUS)
-        stencil = Stencil.of(frame, voxel, LEVELS, 0, (1,))
+        stencil = Stencil.of(frame, voxel, LEVELS, 0, NB)
         blank = cls(frame, voxel, stencil, Network(()))
         lessons = [
             _Lesson.of(example, blank._pyramid(example.scene.scan), frame, rng) for example in examples
@@ -61,6 +66,7 @@ class Locator:
                 lesson = lessons[case]
                 chosen = rng.integers(len(lesson.classes), size=rows.shape[1])
                 maps = lesson.upright @ variation.maps(frame, groups, rng)
+                maps[rng.random(groups) < MIRROR, :, 0] *= -1
                 stencil.read(
                     lesson.pyramid,
                     lesson.voxels[chosen],
@@ -92,6 +98,7 @@ class Locator:
 
     def _pyramid(self, scan: Scan) -> Pyramid:
         coarse = scan.part(self.frame.reduction(scan.grid, self.voxel))
+        coarse = Image(coarse.grid, (coarse.voxels + 0.02) ** ROOT - 0.02**ROOT)
         return Pyramid.of(coarse, self.stencil.depth, self.voxel, self.frame.slice_axis(scan.grid))
 
 
@@ -110,7 +117,10 @@ class _Lesson:
         inside = np.argwhere(labels.voxels)
         centres = labels.grid.to_world(inside[rng.integers(len(inside), size=POOL // 2)])
         centres += rng.normal(0, 0.7 * frame.radius, centres.shape) * rng.random((len(centres), 1))
-        anywhere = rng.random((POOL // 2, coarse.ndim)) * coarse.shape - 0.5
+        # Air is easily learned, so most background comes from where there is something to see.
+        interest = np.cumsum(np.minimum(pyramid.planes[0, :-1], 0.3) + AIR, dtype=float)
+        anywhere = np.searchsorted(interest, (np.arange(NEG) + 0.5) * interest[-1] / NEG)
+        anywhere = np.column_stack(np.unravel_index(anywhere, coarse.shape))
         places = np.concatenate([coarse.to_index(centres), anywhere])
         places = places[((places > -0.5) & (places < np.array(coarse.shape) - 0.5)).all(1)]
         fine = labels.grid.to_index(coarse.to_world(places)).round().astype(int)

@@ -12,8 +12,8 @@ from shapeprior.evidence.pyramid import Pyramid
 from shapeprior.geometry.frame import Frame
 from shapeprior.storable import storable
 
-INTERPOLATED = 1
-NEIGHBOUR_LEVELS = (1, 3)
+EXTRA = 0
+STEP = (1, 1.7, 3, 5.5, 11, 22)
 
 
 @storable("stencil")
@@ -36,7 +36,9 @@ class Stencil:
         flat = frame.ndim - frame.sliced
         cube = np.zeros((3**flat, frame.ndim))
         cube[:, :flat] = list(itertools.product([0, -1, 1], repeat=flat))
-        parts = [(cube[min(level, 1) :] * voxel * 2**level, level) for level in range(levels)]
+        parts = [(cube[min(level, 1) :] * voxel * STEP[level], level) for level in range(levels)]
+        if EXTRA:
+            parts.insert(1, (cube[np.abs(cube).sum(1) <= EXTRA][1:] * voxel * 2, 0))
         if frame.sliced:
             across = np.array([0, 0, max(frame.spacing[-1], voxel)])
             chosen = sorted({min(level, levels - 1) for level in neighbour_levels})

@@ -57,7 +57,7 @@ class Template:
             frame, shapes.grid.to_world(np.column_stack(np.unravel_index(voxels, shapes.grid.shape))), labels
         )
 
-    def locate(self, survey: Image, upright: np.ndarray, count: int = 3) -> list[Candidate]:
+    def locate(self, survey: Image, upright: np.ndarray, count: int = 5) -> list[Candidate]:
         """The best distinct poses, best first, by the similarity of Prakash 2017 (6.2) normalised for size."""
         grid, frame = survey.grid, self.frame
         shape = (survey.channels, *(1,) * (3 - grid.ndim), *grid.shape)
@@ -72,7 +72,8 @@ class Template:
             )
             moved = ((places - places[centre]) ** 2).sum(1) / frame.radius**2
             turned = ((rotations - rotations[trial]) ** 2).sum((1, 2)) / 2
-            scores[turned[:, np.newaxis] + moved < 1] = -1
+            # Only the best place is tried in a second orientation.
+            scores[turned[:, np.newaxis] * (len(candidates) == 1) + moved < 1] = -1
         return sorted(candidates, key=lambda candidate: -candidate.score)
 
     def _polished(self, volume: np.ndarray, grid: Grid, pose: Pose) -> Candidate:

@@ -16,7 +16,7 @@ CAP = 8.0
 
 
 def _depths(scene, placement, points):
-    distances = placement.distances(points).T / np.float32(scene.voxel)
+    distances = placement.distances(points).T / np.float32(scene.frame.voxel * placement.pose.scale)
     return np.concatenate([distances.min(0, keepdims=True), -distances], dtype=np.float32)
 
 
@@ -54,7 +54,7 @@ def label_logits(
     # The shape's own outline is always looked at, since a thin part can slip through the lattice.
     unsure = (_margin(logits) < UNSURE) | (_margin(depths) < 1)
     logits[:, unsure] = opinion(grid.to_world(np.argwhere(unsure)))
-    return Image(grid, logits + PRIOR * depths), strongest(depths)
+    return Image(grid, logits + PRIOR * getattr(observation, "shape_trust", 1.0) * depths), strongest(depths)
 
 
 def strongest(logits: np.ndarray) -> np.ndarray:
@@ -75,7 +75,7 @@ def _margin(logits: np.ndarray) -> np.ndarray:
 
 
 def without_strays(logits: Image, shape_labels: np.ndarray) -> Image:
-    """Suppress pieces of a label that do not touch its fitted shape. Its largest piece always stays."""
+    """Suppress pieces of a label that lie mostly outside its fitted shape. The best match always stays."""
     from scipy import ndimage
 
     values, labels = np.array(logits.voxels), strongest(logits.voxels)
@@ -86,7 +86,8 @@ def without_strays(logits: Image, shape_labels: np.ndarray) -> Image:
         pieces, count = ndimage.label(mask[box], np.ones((3,) * labels.ndim))
         if count > 1:
             sizes = np.bincount(pieces.ravel())
-            kept = np.bincount(pieces[shape_labels[box] == number], minlength=count + 1) > 0.25 * sizes
-            kept[[0, 1 + sizes[1:].argmax()]] = True
+            shared = np.bincount(pieces[shape_labels[box] == number], minlength=count + 1)
+            kept = shared > 0.25 * sizes
+            kept[[0, 1 + (shared + sizes / mask.size)[1:].argmax()]] = True
             values[number][box][~kept[pieces]] -= 2 * CAP
     return Image(logits.grid, values)
