@@ -2,6 +2,7 @@
 
 import gzip
 
+import imagecodecs
 import nibabel
 import nrrd
 import numpy as np
@@ -200,6 +201,11 @@ def test_16_bit_and_colour_pictures_keep_their_values(tmp_path, suffix):
     for pixels in (GREY.astype(np.uint16) * 200, np.dstack([GREY, GREY[::-1], 255 - GREY])):
         PIL.Image.fromarray(pixels).save(tmp_path / f"a{suffix}")
         assert np.array_equal(read_image(tmp_path / f"a{suffix}").voxels, np.atleast_3d(pixels).T)
+
+
+def test_16_bit_grey_saved_as_rgb_keeps_its_low_byte(tmp_path):
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(np.dstack([GREY * np.uint16(3)] * 3)))
+    assert np.array_equal(read_image(tmp_path / "a.png").voxels, [GREY.T * np.uint16(3)])
 
 
 def test_a_jpeg_is_turned_as_viewers_show_it_and_gets_png_labels(tmp_path):

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +15,13 @@ from shapeprior.io.damage import reading
 
 # Text that a spreadsheet would run. Apostrophes are included so that escaping can be undone.
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_DECIMAL_COMMA = re.compile(r"[-+−]?[\d. ]*,\d+([eE][-+]?\d+)?")
-_DECIMAL_POINT = re.compile(r"[-+−]?[\d, ]*\.\d+([eE][-+]?\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"[-+]?\d{1,3}([.,])\d{3}(\1\d{3})*((?!\1)[.,]\d+|\1\d{3})")
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'’](?=\d{3}\b)")
+_CLEAR_NUMBERS = {
+    mark: re.compile(rf"\n(?!{_MAYBE_THOUSANDS.pattern}\n)[-+−]?[\d{other} ]*+[{mark}]\d+([eE][-+]?\d+)?\n")
+    for mark, other in (",.", ".,")
+}
 
 
 def write_table(
@@ -57,17 +61,27 @@ def _cell(value: object, digits: int | None) -> str:
 class Row(dict[str, str]):
     """A table's row: text by column name, in lower case with underscores."""
 
-    def __init__(self, cells: Iterable[tuple[str, str]], path: Path, line: int, decimal: str | None) -> None:
-        super().__init__(cells)
-        self.path, self.line, self._decimal = path, line, decimal
+    __slots__ = ("decimal_mark", "line", "path")
+    path: Path
+    line: int
+    decimal_mark: str | None
 
     def number(self, column: str) -> float:
         """A cell's number, by the table's own decimal mark. An empty cell is refused."""
+        text = self[column]
+        if self.decimal_mark and "_" not in text and not (self.decimal_mark == "," and "." in text):
+            try:
+                return float(text.replace(self.decimal_mark, "."))
+            except ValueError:
+                pass
+        return self._untidy_number(column)
+
+    def _untidy_number(self, column: str) -> float:
         place = f"{self.path}, line {self.line}: {column} is {self[column]!r}"
-        text = re.sub(r"(?<=\d)[\s'’](?=\d{3}\b)", "", self[column]).replace("−", "-")
-        if _MAYBE_THOUSANDS.fullmatch(text) and text[-4] != self._decimal:
+        text = _SPACED_THOUSANDS.sub("", self[column]).replace("−", "-")
+        if _MAYBE_THOUSANDS.fullmatch(text) and text[-4] != self.decimal_mark:
             raise InputError(f"{place}, which could be read two ways; save numbers without thousands marks")
-        if grouped := re.fullmatch(r"[-+]?\d{1,3}([.,])\d{3}(\1\d{3})*((?!\1)[.,]\d+|\1\d{3})", text):
+        if grouped := _GROUPED.fullmatch(text):
             text = text.replace(grouped[1], "")
         try:
             return float(text.replace(",", ".").replace("_", " "))
@@ -86,33 +100,43 @@ def read_table(
     path = Path(path)
     with reading(path, "a CSV table"):
         try:
-            text = path.read_text(encoding="utf-8-sig")
+            text = path.read_text(encoding="utf-8-sig").replace("\xa0", " ")
         except UnicodeDecodeError:
             raise InputError("it is not UTF-8 text; save it as 'CSV UTF-8'") from None
         delimiter, start, header = _header(text, required, aliases or {})
-        records = [(line, cells) for line, cells in _records(text, delimiter) if line > start]
-    decimal = _decimal_mark((cell for _, cells in records for cell in cells), delimiter)
-    rows = []
-    for line, cells in records:
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"{path}, line {line}: {len(cells)} cells under {len(header)} column names; "
-                f"put quotes around cells that contain {delimiter!r}"
-            )
-        if _column_names(cells, aliases or {}) != header:
-            cells += [""] * (len(header) - len(cells))
-            rows.append(
-                Row((pair for pair in zip(header, cells, strict=False) if pair[0]), path, line, decimal)
-            )
+        records = _records(text, delimiter)
+        titles = next(cells for line, cells in records if line == start)
+        rows = [_row(cells, header, path, line) for line, cells in records if cells != titles]
+    decimal_mark = _decimal_mark(rows, delimiter)
+    for row in rows:
+        row.decimal_mark = decimal_mark
     return rows
 
 
-def _records(text: str, delimiter: str) -> Iterable[tuple[int, list[str]]]:
+def _row(cells: list[str], header: list[str], path: Path, line: int) -> Row:
+    if len(cells) != len(header):
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{path}, line {line}: {len(cells)} cells under {len(header)} column names; "
+                "put quotes around cells that contain the separator"
+            )
+        cells += [""] * (len(header) - len(cells))
+    row = Row(zip(header, cells, strict=False))
+    row.pop("", None)
+    row.path, row.line = path, line
+    return row
+
+
+def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not empty, by line."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    escaped = "'" in text
     for record in reader:
-        cells = [cell.strip() for cell in record]
+        cells = list(map(str.strip, record))
+        if escaped:
+            cells = [cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in cells]
         if any(cells):
-            yield reader.line_num, [c[1:] if c.startswith("'") and _FORMULA.match(c) else c for c in cells]
+            yield reader.line_num, cells
 
 
 def _column_names(cells: list[str], aliases: Mapping[str, str]) -> list[str]:
@@ -146,10 +170,10 @@ def _header(text: str, required: Sequence[str], aliases: Mapping[str, str]) -> t
     return delimiter, line, names
 
 
-def _decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
+def _decimal_mark(rows: list[Row], delimiter: str) -> str | None:
     """The mark that the table's unambiguous numbers use, or else its delimiter's custom; None for both."""
-    clear = [cell for cell in cells if not _MAYBE_THOUSANDS.fullmatch(cell)]
-    comma, point = (any(map(mark.fullmatch, clear)) for mark in (_DECIMAL_COMMA, _DECIMAL_POINT))
-    if comma != point:
-        return "," if comma else "."
-    return None if comma else "," if delimiter == ";" else "."
+    cells = "\n".join(["", *("\n".join(row.values()) for row in rows), ""])
+    marks = [mark for mark, number in _CLEAR_NUMBERS.items() if mark in cells and number.search(cells)]
+    if not marks:
+        return "," if delimiter == ";" else "."
+    return marks[0] if len(marks) == 1 else None

@@ -24,10 +24,16 @@ def read(path: Path) -> Stored:
         turned = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
         grid = Grid.regular(picture.size[::-1] if turned else picture.size)
         channels = 3 if picture.mode == "CMYK" else len(picture.getbands())
+        # Pillow keeps only the high byte of a 16-bit PNG with several channels.
+        deep_colour = channels > 1 and picture.format == "PNG" and ";16" in str(picture.tile[0].args)
         palette = _palette(picture) if picture.mode == "P" else None
         names = names_from_text(picture.info.get(NAMES_KEY))
 
     def load() -> np.ndarray:
+        if deep_colour:
+            from imagecodecs import png_decode
+
+            return png_decode(path.read_bytes()).T
         with _opened(path) as picture:
             if "exif" in picture.info:
                 ImageOps.exif_transpose(picture, in_place=True)

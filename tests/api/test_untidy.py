@@ -1,0 +1,120 @@
+"""Untidy but valid input, from the files to the result."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import PIL.Image
+import pytest
+
+import shapeprior
+from shapeprior import Grid, Image, LabelMap
+from shapeprior.geometry.case import Case
+from shapeprior.geometry.orientation import canonical
+from shapeprior.io.training import read_cases
+from shapeprior.io.writing import write_image, write_labels
+from shapeprior.phantoms.organs import organ_cases
+
+
+@pytest.fixture(scope="module")
+def organs():
+    return organ_cases(6, ndim=2)
+
+
+def dice(found, true):
+    return 2 * np.count_nonzero(found & true) / (np.count_nonzero(found) + np.count_nonzero(true))
+
+
+def test_an_untidy_copy_is_the_same_training_set(tmp_path):
+    cases = organ_cases(3)
+    names = {1: "first", 2: "second", 3: "third"}
+    for case, suffix, order in zip(
+        cases, (".NII.GZ", ".nrrd", ".mha"), ((2, 0, 1), (0, 1, 2), (1, 0, 2)), strict=True
+    ):
+        flips = tuple(slice(None, None, -1 if axis else 1) for axis in order)
+        grid = case.image.grid.transposed(order).cropped(flips)
+        scan = Image(grid, case.image.voxels[0].transpose(order)[flips])
+        write_image(tmp_path / "imagesTr" / f"{case.name}_0000{suffix}", scan)
+        (tmp_path / "imagesTr" / f"._{case.name}_0000{suffix}").write_text("resource fork")
+    first, second, third = cases
+    labels, rounded = (
+        tmp_path / "labelsTr",
+        replace(first.labels.grid, affine=first.labels.grid.affine + 1e-4 * np.eye(4, k=1)),
+    )
+    write_image(labels / f"{first.name}.nii", Image(rounded, first.labels.voxels * 0.9882))
+    for value, name in names.items():
+        write_labels(
+            labels / second.name / f"{name}.nii.gz",
+            LabelMap(second.labels.grid, second.labels.voxels == value),
+        )
+    backwards = LabelMap(
+        third.labels.grid, -third.labels.voxels.astype(int) % 4, {4 - v: n for v, n in names.items()}
+    )
+    write_labels(labels / f"{third.name}.seg.nrrd", backwards)
+    (tmp_path / "dataset.json").write_text(
+        json.dumps({"labels": {name: value for value, name in names.items()}})
+    )
+    for clean, untidy in zip(cases, read_cases(tmp_path), strict=True):
+        for part in ("image", "labels"):
+            expected, found = (canonical(getattr(case, part))[0] for case in (clean, untidy))
+            assert found.grid.matches(expected.grid, 1e-3)
+            assert np.array_equal(found.voxels, expected.voxels)
+
+
+def test_colour_pictures_with_colour_masks_give_colour_masks(tmp_path, organs, command):
+    colours = np.array([(0, 0, 0), (255, 0, 0), (0, 200, 0), (0, 0, 255)], np.uint8)
+    for case in organs:
+        scan = case.image.voxels[0].T
+        green = np.uint8(255 * (scan - scan.min()) / np.ptp(scan))
+        noise = np.random.default_rng(0).integers(0, 255, green.shape, np.uint8)
+        part = tmp_path / ("test" if case is organs[-1] else "train")
+        for folder, pixels in (
+            ("images", np.dstack([noise, green, noise.T.reshape(green.shape)])),
+            ("labels", colours[case.labels.voxels.T]),
+        ):
+            (part / folder).mkdir(parents=True, exist_ok=True)
+            PIL.Image.fromarray(pixels).save(part / folder / f"{case.name}.png")
+    assert command("train", tmp_path / "train", "-o", tmp_path / "model").status == 0
+    assert command("segment", tmp_path / "model", part / "images", "-o", tmp_path / "out").status == 0
+    with PIL.Image.open(tmp_path / "out" / "labels" / f"{case.name}.png") as written:
+        for value in (1, 2, 3):
+            assert dice(np.equal(written, colours[value]).all(-1), case.labels.voxels.T == value) > 0.8
+
+
+def test_absent_labels_specks_cut_objects_and_a_thin_sheet_can_be_trained_on():
+    rng = np.random.default_rng(0)
+
+    def case(number):
+        x, y = np.indices((64, 64)) - rng.integers(28, 36, 2)[:, None, None]
+        labels = 8 * (np.hypot(x, 1.4 * y) < rng.uniform(11, 14))
+        labels[(y == 0) & (x > 0) & (x < 24) & (labels == 0)] = 2035 * (number != 1)
+        scan = (labels == 8) + 2 * (labels == 2035) + rng.normal(0, 0.1, labels.shape)
+        labels[2, 3 + number] = 8 * (number < 5)
+        kept = (slice(24 if number == 2 else 0, None), slice(None))
+        grid = Grid.regular(labels.shape, 1).cropped(kept)
+        return Case(str(number), Image(grid, scan[kept]), LabelMap(grid, labels[kept]))
+
+    *training, new = map(case, range(6))
+    found = shapeprior.train(training).segment(new.image).labels
+    assert found.values == (8, 2035)
+    assert dice(found.voxels == 8, new.labels.voxels == 8) > 0.95
+    assert dice(found.voxels == 2035, new.labels.voxels == 2035) > 0.8
+
+
+@pytest.mark.parametrize("fault", ["bias field", "NaN", "padding", "zeros"])
+def test_what_is_not_anatomy_leaves_the_result_alone(organ_folder, organ_model, fault):
+    model, scan = shapeprior.load(organ_model), read_cases(organ_folder / "test", 1)[0].image
+    voxels, margin = scan.voxels[0].astype(np.float32), 0
+    if fault == "bias field":
+        voxels *= np.exp(np.linspace(-0.3, 0.3, len(voxels)))[:, np.newaxis]
+    elif fault == "NaN":
+        voxels[:3] = voxels[::17, ::19] = np.nan
+    else:
+        margin = 64
+        voxels = np.pad(voxels, margin, constant_values=-3024 if fault == "padding" else 0)
+    found = model.segment(Image(Grid(voxels.shape, scan.grid.affine), voxels)).labels.voxels
+    clean = model.segment(scan).labels.voxels
+    assert (
+        min(dice(found[margin:, margin:][: len(clean), : clean.shape[1]] == v, clean == v) for v in (1, 2, 3))
+        > 0.9
+    )
