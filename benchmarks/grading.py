@@ -57,15 +57,18 @@ def accuracy():
 
     flips = [(), 0, 1, 2, (0, 1), (0, 2), (1, 2), (0, 1, 2)]
     coarse = ndimage.uniform_filter(voxels.astype(float), 2)[1::2, 1::2, 1::2]
-    print_markdown([
-        {"phantoms": "target", **dict(TARGETS.values())},
-        worst_errors("pork_phantom, all flips, with and without board", copies(np.flip(v, f) for v in (voxels, bare) for f in flips)),
-        worst_errors("its axes permuted", copies([voxels.transpose(2, 0, 1)], spacing[[2, 0, 1]])),
-        worst_errors("turned 3° and 40°", copies(ndimage.rotate(voxels, a, order=1, cval=-1000) for a in (3, 40))),
-        worst_errors("20 and 40 HU more noise", copies(voxels + random.normal(0, n, voxels.shape) for n in (20, 40))),
-        worst_errors("1.8 × 1.8 × 10 mm voxels", copies([coarse], 2 * spacing)),
-        worst_errors("own generator", ((p.image, p.truth) for p in (phantom(s, slices=24, board=s % 2 == 0) for s in range(20)))),
-    ])  # fmt: skip
+    own = (phantom(seed, slices=24, board=seed % 2 == 0) for seed in range(20))
+    groups = {
+        "pork_phantom": copies([voxels]),
+        "flipped, with and without board": copies(np.flip(v, axes) for v in (voxels, bare) for axes in flips),
+        "axes permuted": copies([voxels.transpose(2, 0, 1)], spacing[[2, 0, 1]]),
+        "turned 3° and 40°": copies(ndimage.rotate(voxels, angle, order=1, cval=-1000) for angle in (3, 40)),
+        "20 and 40 HU more noise": copies(voxels + random.normal(0, sd, voxels.shape) for sd in (20, 40)),
+        "1.8 × 1.8 × 10 mm voxels": copies([coarse], 2 * spacing),
+        "own generator": ((made.image, made.truth) for made in own),
+    }
+    target = {"phantoms": "target", **{heading: str(limit) for heading, limit in TARGETS.values()}}
+    print_markdown([target, *(worst_errors(*group) for group in groups.items())])
 
 
 def kernels():

@@ -41,7 +41,7 @@ def cut_backs(
     length: float,
 ) -> Backs:
     """`meat` and `fat` are the (slices, bins) shares of a classifier."""
-    reach = 2 * int(max(length, 180) / 2) + 24
+    reach = 4 * int(max(length, 180) / 4) + 24
     skins = find_skins(piece, slices, reach)
     rind = _check_skin(piece, skins, length)
     cage = find_ribs(piece, skins, reach)
@@ -58,6 +58,8 @@ def cut_backs(
     window = max(1, round(_NEIGHBOURHOOD / piece.stack.pitch))
     ends = _supported(np.array([np.nan if loin is None else loin.end for loin in loins]), window)
 
+    # The short processes of the lumbar spine carry no surface out to the tail.
+    ribbed = cage.covered & (cage.ends[:, 1] >= 0.7 * min(length, 180))
     cuts: list[Cut | None] = [None] * len(skins)
     measures, doubts = [], []
     for k, (skin, loin) in enumerate(zip(skins, loins, strict=True)):
@@ -71,7 +73,7 @@ def cut_backs(
             row = cut.measure(
                 piece.step, piece.stack.pixel_area, tissues.kinds[k], tissues.bins[k], meat[k], fat[k]
             )
-            doubt = _doubt(piece, k, cut) if cage.covered[k] else NO_RIBS
+            doubt = _doubt(piece, k, slices[k][0], cut) if ribbed[k] else NO_RIBS
         ribs = cage.ends[k] if cage.covered[k] else (np.nan, np.nan)
         measures.append(row | {"ribs_start_mm": float(ribs[0])})
         doubts.append(doubt)
@@ -88,8 +90,8 @@ def _check_skin(piece: Piece, skins: Sequence[Skin | None], length: float) -> fl
     lengths = np.array([skin.length for _, skin in found])
     if np.mean(lengths >= length) < 0.25:
         raise InputError(
-            f"it has {np.median(lengths):.0f} mm of skin from the split line, less than the back's {length:g} mm; "
-            "give a shorter --length, or use --whole"
+            f"it has {np.median(lengths):.0f} mm of skin from the split line, less than the back's "
+            f"{length:g} mm; give a shorter --length, or use --whole"
         )
     back = slice(5, int(length))
     return measure_edge(piece, [(k, skin.points[back], skin.inward[back]) for k, skin in found])[0]
@@ -101,10 +103,10 @@ def _supported(values: np.ndarray, window: int) -> np.ndarray:
     return np.where(np.abs(values - usual) <= 3, values, usual)
 
 
-def _doubt(piece: Piece, index: int, cut: Cut) -> str:
+def _doubt(piece: Piece, index: int, outline: Outline, cut: Cut) -> str:
     along = np.arange(10, cut.length, 4)
-    face = cut.skin.at(0.0, np.linspace(2, cut.ribs[0], 12)) - 2 * (cut.skin.points[1] - cut.skin.points[0])
-    if not piece.was_scanned(index, np.concatenate([cut.skin.at(along, -1.0), face])).mean() > 0.95:
+    face = (outline.points - 1.5 * outline.inward)[np.abs(outline.points - cut.skin.points[0]) < cut.ribs[0]]
+    if np.count_nonzero(~piece.was_scanned(index, np.concatenate([cut.skin.at(along, -1.0), face]))) > 8:
         return "leaves the field of view"
     outer = cut.skin.at(along, cut.rind + 2)
     across = cut.skin.at(along, cut.ribs[along.astype(int)] - 2) - outer

@@ -72,7 +72,7 @@ class Board:
 def find_boards(stack: Stack) -> list[Board]:
     """The loaded faces that several slices agree on."""
     count = len(stack.voxels)
-    tried = np.unique((np.arange(0.5, 7) * count / 7).astype(int)).tolist()
+    tried = np.unique((np.arange(0.5, 5) * count / 5).astype(int)).tolist()
     groups: list[dict[int, Face]] = []
     for index in tried:
         for face in _faces(as_hounsfield(stack.voxels[index]), stack.step):
@@ -103,15 +103,21 @@ def _faces(pixels: np.ndarray, step: complex) -> list[Face]:
                 shapely.simplify(scaled, 0.7 * abs(step), preserve_topology=False)
             ) @ [1, 1j]
             edges += [(a, b) for a, b in pairwise(corners) if abs(b - a) > _SHORTEST_EDGE]
-    longest = sorted(edges, key=lambda edge: -abs(edge[1] - edge[0]))[:24]
+    longest = sorted(edges, key=lambda edge: -abs(edge[1] - edge[0]))[:16]
     slabs = [slab for edge in longest if (slab := _slab_behind(pixels, step, *edge))]
+    slabs.sort(key=lambda slab: -len(slab[1]))
     # A narrow board may show only its underside.
-    loaded = [face for face, values in slabs if _is_loaded(values, 0)]
+    loaded = [face for face, values in slabs if _is_loaded(values, 0) and not _is_flesh(face)]
     faces: list[Face] = []
     for face in loaded or filter(None, (_far_face(*slab) for slab in slabs)):
         if not any(_alike(face, other, 2) for other in faces):
             faces.append(face)
     return faces
+
+
+def _is_flesh(face: Face) -> bool:
+    """Soft tissue that goes on behind the even layer: flat skin above a board, not a board under skin."""
+    return bool(np.all(np.abs(AIR + np.interp([3, face.thickness + 3], _DEPTHS, face.excess)) < 160))
 
 
 def _is_loaded(values: np.ndarray, depth: float, side: int = -1) -> bool:
@@ -140,16 +146,21 @@ def _straight_edge(pixels: np.ndarray, step: complex, start: complex, end: compl
     along = along[
         (points.real > 0) & (points.real < size.real) & (points.imag > 0) & (points.imag < size.imag)
     ]
-    front = _DEPTHS[_DEPTHS < 4]
+    front = np.arange(-7.0, 4.1, 0.75)
     for reach in (abs(end - start) / 2, abs(end - start) * 2, np.inf):
-        values = profiles(pixels, step, middle + 1j * inward * along, inward, front)
+        near = along[np.abs(along) < reach]
+        values = profiles(pixels, step, middle + 1j * inward * near, inward, front)
         edge = first_fall(-values, -SOLID, front)
-        free = (np.abs(edge) < abs(step)) & (values[:, front < -2].max(1) < SOLID) & (np.abs(along) < reach)
+        free = (np.abs(edge) < abs(step)) & (values[:, front < -2].max(1) < SOLID)
         if free.sum() < _LEAST_FREE:
             return None
-        slope, shift = np.polyfit(along[free], edge[free], 1)
-        if np.abs(edge[free] - shift - slope * along[free]).mean() > 0.25 * abs(step):
+        slope, shift = np.polyfit(near[free], edge[free], 1)
+        errors = np.abs(edge - shift - slope * near)
+        if errors[free].mean() > 0.25 * abs(step):
             return None
+        # The board's rounded ends would tilt the line.
+        straight = free & (errors <= 2.5 * np.median(errors[free]) + 0.02)
+        slope, shift = np.polyfit(near[straight], edge[straight], 1)
         middle, inward = middle + shift * inward, inward * np.exp(-1j * np.arctan(slope))
     return middle + 1j * inward * along, inward, free
 

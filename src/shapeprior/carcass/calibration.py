@@ -98,7 +98,7 @@ class Calibration:
             )
 
     def apply(self, figures: Mapping[str, float | str]) -> dict[str, float | str]:
-        """The columns that a calibration adds. Only a carcass, by the calibration and by mass, gets a class."""
+        """The columns that it adds. Only a carcass, by the calibration and by its mass, gets a class."""
         lean = self.intercept + self.slope * float(figures["lean_pct"])
         grade = {"eu_class": eu_class(lean) if self._same_cut(figures) else ""} if self.carcass else {}
         return {"calibrated_lean_pct": lean, **grade}

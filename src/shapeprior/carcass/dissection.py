@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from shapeprior.carcass.loin import FAT_SITE, Loin
 from shapeprior.carcass.skin import Skin
 from shapeprior.carcass.tissue import BONE, EMPTY
+from shapeprior.compiled import kernel
 from shapeprior.geometry.curves import coverage, unit
+from shapeprior.geometry.grid import Box
 
 MEASURES = (
     "back_area_mm2",
@@ -30,15 +34,13 @@ _OVERHANG = 30.0  # the split face may lean this far out from the perpendicular
 _SHORTEST_TAIL = 3.0
 
 
-@dataclass(frozen=True, eq=False)
-class Pixels:
-    """Some of a slice's pixels, with the share of each that lies in the back, its rind, and the loin.
+class Regions(NamedTuple):
+    """Within a `box` of the slice, the share of each pixel in the back below its rind, the rind and the loin.
 
     `way` is 0 on the tail's first line and 3 at the back's end mark.
     """
 
-    rows: np.ndarray
-    columns: np.ndarray
+    box: Box
     flesh: np.ndarray
     rind: np.ndarray
     loin: np.ndarray
@@ -60,7 +62,7 @@ class Cut:
     def has_tail(self) -> bool:
         return self.length - self.loin_end >= _SHORTEST_TAIL
 
-    @property
+    @cached_property
     def _along(self) -> np.ndarray:
         return np.append(np.arange(0, self.length), self.length)
 
@@ -70,13 +72,13 @@ class Cut:
         ribs = np.maximum(np.interp(along, np.arange(len(self.ribs)), self.ribs), depth)
         outer, inner = self.skin.at(along, depth), self.skin.at(along, ribs)
         # Where the skin bulges, its normals cross above the ribs, and some end beyond the cut.
-        beyond = np.minimum(
-            ((inner - outer[-1]) / (knife := unit(inner[-1] - outer[-1]))).imag * self.skin.side, 0
-        )
+        knife = unit(self.skin.at(self.length, 1.0) - self.skin.at(self.length))
+        beyond = np.minimum(((inner - outer[-1]) / knife).imag * self.skin.side, 0)
         inner = inner - 1j * knife * self.skin.side * beyond * (along > self.length - 70)
         past = overhang * (outer[0] - outer[5]) / abs(outer[0] - outer[5])
         return np.concatenate([[outer[0] + past], outer, inner[::-1], [inner[0] + past]])
 
+    @cached_property
     def dividing_lines(self) -> tuple[complex, complex, float]:
         """The first line's point on the skin, the lines' direction, and the signed distance between them."""
         start = complex(self.skin.at(self.loin_end))
@@ -87,7 +89,7 @@ class Cut:
     def fat_probe(self) -> np.ndarray:
         return self.skin.at(FAT_SITE, np.array([0.0, self.loin.cover]))
 
-    def pixels(self, step: complex, shape: tuple[int, ...]) -> Pixels:
+    def regions(self, step: complex, shape: tuple[int, ...]) -> Regions:
         along = self._along
         band = np.concatenate([self.skin.at(along), self.skin.at(along, self.rind)[::-1]])
         flesh = self.outline(self.rind, _OVERHANG)
@@ -101,18 +103,14 @@ class Cut:
         low = np.clip(indices.min(1).astype(int) - 1, 0, np.subtract(shape, 1))
         size = tuple(np.clip(indices.max(1).astype(int) + 2, low + 1, shape) - low)
         corner = complex(low[1] * step.real, low[0] * step.imag)
-        in_flesh, in_rind = (coverage(loop - corner, step, size) for loop in (flesh, band))
-        in_loin = coverage(loin - corner, step, size) if len(loin) else np.zeros(size)
-        chosen = np.nonzero(in_flesh + in_rind > 0)
-        rows, columns = chosen[0] + low[0], chosen[1] + low[1]
-        way = np.full(len(rows), -9.0)
+        covers = (coverage(loop - corner, step, size) for loop in (flesh, band, loin))
+        way = np.full(size, -np.inf)
         if self.has_tail:
-            start, inward, gap = self.dividing_lines()
-            way = (
-                (rows * step.imag - start.imag) * inward.real
-                - (columns * step.real - start.real) * inward.imag
-            ) / gap
-        return Pixels(rows, columns, in_flesh[chosen], in_rind[chosen], in_loin[chosen], way)
+            start, inward, gap = self.dividing_lines
+            down = np.arange(size[0]) * step.imag + (corner - start).imag
+            across = np.arange(size[1]) * step.real + (corner - start).real
+            way = np.subtract.outer(down * (inward.real / gap), across * (inward.imag / gap))
+        return Regions(tuple(map(slice, low, low + size)), next(covers), next(covers), next(covers), way)
 
     def measure(
         self,
@@ -124,25 +122,41 @@ class Cut:
         fat: np.ndarray,
     ) -> dict[str, float]:
         """`MEASURES`, from the slice's tissues and the shares of meat and fat at each bin."""
-        pixels = self.pixels(step, kinds.shape)
-        kind, value = kinds[pixels.rows, pixels.columns], bins[pixels.rows, pixels.columns]
-        # Rind voxels that reach below the rind's true depth hold the lowest bin, which is fat.
-        soft = pixels.flesh * ((kind != EMPTY) & (kind != BONE)) * pixel_area
-        lean, fatty, rind = soft * meat[value], soft * fat[value], pixels.rind * pixel_area
-        whole = lean + fatty + rind
-        tails, parts = np.zeros(4), np.full(3, np.nan)
-        if self.has_tail:
-            per_pixel = abs(self.dividing_lines()[2]) / np.sqrt(pixel_area)
-            beyond = np.clip(0.5 + (pixels.way - np.arange(3)[:, None]) * per_pixel, 0, 1)
-            tails = np.append(beyond @ whole, 0)
-            parts = 100 * np.diff(np.append(beyond @ lean, 0)) / np.minimum(np.diff(tails), -1e-9)
-        back = float(whole.sum())
-        figures = (back, tails[0], lean.sum(), fatty.sum(), self.loin.cover, *parts)
-        others = (
-            lean @ pixels.loin,
-            self.loin.depth,
-            self.loin_end,
-            rind.sum(),
-            100 * lean.sum() / max(back, 1e-9),
-        )
+        box, *regions = self.regions(step, kinds.shape)
+        pixels_across = abs(self.dividing_lines[2]) / np.sqrt(pixel_area)
+        sums = _sums(*regions, pixels_across, kinds[box].copy(), bins[box].copy(), np.array([meat, fat]))
+        (lean, fatty, rind, loin), tail, tail_lean = pixel_area * sums
+        parts = 100 * np.diff(tail_lean) / np.minimum(np.diff(tail), -1e-9) if self.has_tail else [np.nan] * 3
+        back = lean + fatty + rind
+        figures = (back, tail[0], lean, fatty, self.loin.cover, *parts)
+        others = (loin, self.loin.depth, self.loin_end, rind, 100 * lean / max(back, 1e-9))
         return dict(zip(MEASURES, map(float, figures + others), strict=True))
+
+
+@kernel
+def _sums(
+    flesh: np.ndarray,
+    rind: np.ndarray,
+    loin: np.ndarray,
+    way: np.ndarray,
+    pixels_across: float,
+    kinds: np.ndarray,
+    bins: np.ndarray,
+    shares: np.ndarray,
+) -> np.ndarray:
+    """In pixels: meat, fat, rind and loin; then all, and the meat, beyond each dividing line."""
+    sums = np.zeros((3, 4))
+    for row in range(flesh.shape[0]):
+        for column in range(flesh.shape[1]):
+            # Voxels of rind that reach below the back's rind hold the lowest bin, which is fat.
+            soft = 0.0 if kinds[row, column] == EMPTY or kinds[row, column] == BONE else flesh[row, column]
+            meat, fat = soft * shares[0, bins[row, column]], soft * shares[1, bins[row, column]]
+            sums[0, 0] += meat
+            sums[0, 1] += fat
+            sums[0, 2] += rind[row, column]
+            sums[0, 3] += meat * loin[row, column]
+            for line in range(3 if way[row, column] > -1 else 0):
+                beyond = min(max(0.5 + (way[row, column] - line) * pixels_across, 0.0), 1.0)
+                sums[1, line] += beyond * (meat + fat + rind[row, column])
+                sums[2, line] += beyond * meat
+    return sums

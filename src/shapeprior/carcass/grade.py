@@ -163,13 +163,13 @@ class Grade:
         by_bin = np.where(meat >= 0.5, MEAT, np.where(meat + fat > 0.5, FAT, BONE)).astype(np.uint8)
         labels = np.where(kinds == SOFT, by_bin[self.tissues.bins[index]], kinds)
         if self.backs and (cut := self.backs.cuts[index]):
-            pixels = cut.pixels(self.piece.step, labels.shape)
-            tissue = labels[pixels.rows, pixels.columns]
-            inside = (pixels.flesh + pixels.rind >= 0.5) & (tissue != EMPTY) & (tissue != BONE)
-            part = np.clip(np.floor(pixels.way), -1, 2).astype(int) + 2
-            tissue = np.where(pixels.rind >= 0.5, RIND, np.where(tissue == RIND, FAT, tissue))
-            tissue[(tissue == MEAT) & (pixels.loin >= 0.5) & (part == 1)] = LOIN
-            labels[pixels.rows[inside], pixels.columns[inside]] = (10 * part + tissue)[inside]
+            box, flesh, rind, loin, way = cut.regions(self.piece.step, labels.shape)
+            tissue = labels[box]
+            inside = (flesh + rind >= 0.5) & (tissue != EMPTY) & (tissue != BONE)
+            part = np.clip(np.floor(way), -1, 2).astype(int) + 2
+            tissue = np.where(rind >= 0.5, RIND, np.where(tissue == RIND, FAT, tissue))
+            tissue[(tissue == MEAT) & (loin >= 0.5) & (part == 1)] = LOIN
+            labels[box][inside] = (10 * part + tissue)[inside]
         return labels
 
     def piece_labels(self) -> np.ndarray:

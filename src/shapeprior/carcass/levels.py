@@ -24,9 +24,11 @@ def tissue_peaks(counts: np.ndarray) -> tuple[float, float, bool]:
         valley = (fat + meat) / 2
     width = np.clip(0.12 * (meat - fat), 8, 16)
     fat, meat = (float(_climb(counts[None], start, width, 40)[0]) for start in (fat, meat))
-    if meat - fat >= _LEAST_CONTRAST:
+    share = counts[(fat + meat) / 2 < HOUNSFIELD].sum() / counts.sum()
+    if meat - fat >= _LEAST_CONTRAST and 0.005 < share < 0.995:
         return fat, meat, True
-    return (meat - _USUAL_CONTRAST, meat, False) if meat > 0 else (fat, fat + _USUAL_CONTRAST, False)
+    only = meat if share > 0.5 else fat
+    return (only - _USUAL_CONTRAST, only, False) if only > -10 else (only, only + _USUAL_CONTRAST, False)
 
 
 def _climb(counts: np.ndarray, start: float, width: float, rounds: int) -> np.ndarray:

@@ -151,7 +151,7 @@ def _flesh(coarse: np.ndarray, pixel: np.ndarray) -> np.ndarray:
 
 
 def _blurred(pixels: np.ndarray, width: float, step: complex) -> np.ndarray:
-    """Air and bone get only enough of the blur to calm a sharp kernel's ringing, so that they hardly spread."""
+    """Air and bone get only enough blur to calm a sharp kernel's ringing, so that they hardly spread."""
     if not width:
         return pixels
     everywhere = min(width, 0.5 * abs(step) / np.sqrt(2))

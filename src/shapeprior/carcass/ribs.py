@@ -22,11 +22,11 @@ from shapeprior.geometry.curves import profiles, running_median
 from shapeprior.geometry.rbf import RadialBasis
 
 _RAY_SPACING, _STEP = 2, 0.5
-_DEPTHS = np.arange(0, 180, _STEP)
+_DEPTHS = np.arange(0, 170, _STEP)
 _THICKEST_RIB, _THICKEST_LINING = 20.0, 30.0
 _RIB_REACH = 25.0  # a slice further than this from any rib lies outside the rib cage
-_WINDOW = 240.0  # the surface is fitted in overlapping stretches, so that time grows only with length
-_CENTRES, _SLICE_SCALE, _SMOOTHING = 14.0, 0.6, 2e-3
+_WINDOW = 160.0  # the surface is fitted in overlapping stretches, so that time grows only with length
+_CENTRES, _SLICE_SCALE, _SMOOTHING = 14.0, 0.6, 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,8 @@ def find_ribs(piece: Piece, skins: Sequence[Skin | None], reach: int) -> RibCage
 
     positions = pitch * np.arange(len(skins))
     ends, covered = _ends(points, len(skins), pitch)
-    depths = _surface(points, along, positions)
+    along = along[::2]
+    depths = _surface(points[points[:, 0] % (2 * _RAY_SPACING) == 0], along, positions)
     millimetres = np.arange(reach + 1)
     result = np.empty((len(skins), reach + 1))
     for k, skin in enumerate(skins):
@@ -156,7 +157,7 @@ def _surface(points: np.ndarray, along: np.ndarray, positions: np.ndarray) -> np
     total, weight = np.zeros((len(positions), len(along))), np.zeros(len(positions))
     for start in low + span / 2 * np.arange(count):
         inside = points[(points[:, 1] >= start - 1e-6) & (points[:, 1] <= start + span + 1e-6)]
-        if len(inside) < 10:
+        if len(inside) < 5:
             continue
         coefficients = _envelope(
             basis, basis.at((inside[:, :2] - [0, start]) * [1, _SLICE_SCALE]), inside[:, 2]
@@ -177,7 +178,7 @@ def _lattice(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _envelope(basis: RadialBasis, values: np.ndarray, depths: np.ndarray) -> np.ndarray:
     """A fit that rests on the outermost points, and ignores the few that lie far off."""
     weights = np.ones(len(depths))
-    for stiffness, tolerance in ((30, 4.0), (10, 3.0), (3, 2.5), (1, 2.0), (1, 2.0), (1, 2.0)):
+    for stiffness, tolerance in ((30, 4.0), (10, 3.0), (3, 2.5), (1, 2.0), (1, 2.0)):
         coefficients = basis.fit(values, depths, stiffness * _SMOOTHING, weights)
         deeper = depths - values @ coefficients
         weights = np.where(deeper > 0, 0.3, 1.0) / (1 + (deeper / tolerance) ** 2) ** 2

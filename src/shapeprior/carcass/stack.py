@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -25,21 +26,21 @@ class Stack:
     voxels: np.ndarray
     turn: Reorientation
 
-    @property
+    @cached_property
     def step(self) -> complex:
         """A pixel's width + i height in millimetres. Points of a slice are written likewise."""
         return complex(self.grid.spacing[2], self.grid.spacing[1])
 
-    @property
+    @cached_property
     def pixel_area(self) -> float:
         return float(np.linalg.norm(np.cross(*self.grid.axes.T[1:])))
 
-    @property
+    @cached_property
     def pitch(self) -> float:
         """The distance between slices."""
         return self.grid.voxel_volume / self.pixel_area
 
-    @property
+    @cached_property
     def positions(self) -> np.ndarray:
         """Each slice's world position along the slices' normal: z, for an axial scan."""
         normal = np.cross(*self.grid.axes.T[1:]) / self.pixel_area
@@ -64,7 +65,7 @@ def stack_of(image: Image) -> Stack:
         raise InputError("it states no voxel spacing, so nothing can be measured in mm; give the spacing")
     world = Reorientation.to_world_axes(image.grid)
     spacing = world.grid(image.grid).spacing
-    strides = np.maximum(4 / spacing, 1).astype(int)
+    strides = np.maximum(np.minimum(6 / spacing, np.divide(world.grid(image.grid).shape, 16)), 1).astype(int)
     sample = world.apply(image.voxels[0])[:: strides[0], :: strides[1], :: strides[2]]
     _check_hounsfield(sample[np.isfinite(sample)])
 
@@ -90,7 +91,7 @@ def _check_hounsfield(values: np.ndarray) -> None:
     soft = np.count_nonzero((solid > SOFT_RANGE[0]) & (solid < SOFT_RANGE[1]))
     if values.size and not solid.size:
         raise InputError("it shows nothing denser than air; give a CT scan of meat in Hounsfield units")
-    if np.count_nonzero(values < -850) <= 0.01 * values.size or soft < 0.2 * solid.size:
+    if np.count_nonzero(values < -850) <= 0.01 * values.size or soft < 0.05 * solid.size:
         span = f"{values.min():.5g} to {values.max():.5g}" if values.size else "nowhere"
         raise InputError(
             f"it is not in Hounsfield units (values run {span}, without air near -1000 and flesh near 0); "

@@ -70,7 +70,7 @@ class Straightening:
     def _warped(
         self, voxels: np.ndarray, empty: float, order: int, back: bool, edges: bool = False
     ) -> np.ndarray:
-        """With `edges`, the slices are only padded or cropped, as suits a mark that holds for whole slices."""
+        """With `edges`, the slices are only padded or cropped, as suits a mark of whole slices."""
         turn = self.piece.stack.turn
         slices = np.array(turn.apply(voxels), order="C")
         if not back:

@@ -16,6 +16,8 @@ from shapeprior.geometry.curves import first_fall, profiles, resampled, signed_a
 SPACING = 2.0
 """Millimetres between the points of an outline."""
 
+_SHORTEST_RIND = 31  # points
+_THICKEST_RIND = 6.0
 _OUTWARD = np.arange(-4, 5.1, 0.5)
 _DEPTHS = np.arange(0.5, 14.1, 0.5)
 _ACROSS = np.arange(-6, 6.01, 0.25)
@@ -29,6 +31,7 @@ class Outline:
     inward: np.ndarray
     fat: np.ndarray
     rind: np.ndarray
+    rind_depth: np.ndarray
     bone: np.ndarray
 
 
@@ -39,8 +42,7 @@ def outlines(piece: Piece, index: int) -> list[Outline]:
     corner = (MARGIN - 0.5) * piece.step - sum(scale) / 2
     lines = contourpy.contour_generator(z=np.pad(piece.rough[index], 1)).lines(0.5)
     loops = sorted((np.asarray(line) @ scale + corner for line in lines), key=signed_area, reverse=True)
-    pixels = piece.voxels[index].astype(np.float32)
-    return [_outline(piece, pixels, loop) for loop in loops if signed_area(loop) > 200]
+    return [_outline(piece, piece.voxels[index], loop) for loop in loops if signed_area(loop) > 200]
 
 
 def _along(values: np.ndarray, count: int) -> np.ndarray:
@@ -69,7 +71,13 @@ def _outline(piece: Piece, pixels: np.ndarray, loop: np.ndarray) -> Outline:
     contrast = piece.meat - piece.fat
     fat = (lowest < piece.fat + 0.5 * contrast) & (lowest > piece.fat - 100)
     rind = fat & (highest > np.maximum(lowest, piece.fat) + 0.25 * contrast) & (highest < piece.bone + 60)
-    return Outline(points, inward, fat, _along(rind.astype(float), 9) > 0.5, beneath.max(1) > piece.bone + 60)
+    depth = np.nan_to_num(first_fall(beneath, piece.fat + 0.5 * contrast, _DEPTHS)).clip(max=8)
+    # Rind is thin and runs on and on, unlike the muscle between two ribs.
+    rind = _along(1.0 * rind, 9) > 0.5
+    rind &= _along(rind * (depth - _THICKEST_RIND), _SHORTEST_RIND) < 0
+    rind &= _along(1.0 * (_along(1.0 * rind, _SHORTEST_RIND) > 0.9), _SHORTEST_RIND) > 0.01
+    dense = np.where(depth < 8, depth, 0)
+    return Outline(points, inward, fat, rind, dense, beneath.max(1) > piece.bone + 60)
 
 
 def measure_edge(piece: Piece, curves: Sequence[tuple[int, np.ndarray, np.ndarray]]) -> tuple[float, float]:

@@ -17,6 +17,7 @@ from shapeprior.carcass.piece import Piece
 from shapeprior.carcass.stack import SOFT_RANGE, SOLID
 from shapeprior.carcass.surface import SPACING, Outline, measure_edge
 from shapeprior.compiled import kernel
+from shapeprior.geometry.sampling import bounding_box
 
 EMPTY, SOFT, BONE, RIND = 0, 1, 3, 4
 _DARKENED, _BRIGHTENED = 1, 2
@@ -48,6 +49,7 @@ def find_tissues(piece: Piece, slices: Sequence[Sequence[Outline]]) -> Tissues:
         np.clip(1.9 * np.sqrt(max(blur**2 - pixel**2 / 6, 0)) + 0.3 * pixel, 1.05 * pixel, 4 * pixel)
     )
     around = _offsets(piece.step, reach + 2.5 * pixel)
+    beside = _offsets(piece.step, reach)
     kinds, bins = np.empty(piece.voxels.shape, np.uint8), np.zeros(piece.voxels.shape, np.uint16)
     counts = np.zeros((len(slices), len(HOUNSFIELD)), np.int64)
     for k, loops in enumerate(slices):
@@ -56,8 +58,12 @@ def find_tissues(piece: Piece, slices: Sequence[Sequence[Outline]]) -> Tissues:
         _fill_marrow(kinds[k])
         for loop in loops:
             points, inward = loop.points[loop.rind], loop.inward[loop.rind]
-            _stamp_rind(points, inward, piece.step, rind, 0.6 * reach + piece.smoothing, kinds[k], disturbed)
-        _mark_edges(kinds[k], _offsets(piece.step, reach), disturbed)
+            # The scan's mean thickness is the more precise, unless the rind is clearly thicker here.
+            thickness = np.maximum(rind, loop.rind_depth[loop.rind] - 0.5)
+            _stamp_rind(
+                points, inward, piece.step, thickness, 0.6 * reach + piece.smoothing, kinds[k], disturbed
+            )
+        _mark_edges(kinds[k], beside, disturbed)
         _correct(pixels, disturbed, around, kinds[k], bins[k], counts[k])
     return Tissues(kinds, bins, counts, blur)
 
@@ -85,9 +91,12 @@ def _threshold(pixels: np.ndarray, bone: float, kinds: np.ndarray) -> None:
 
 
 def _fill_marrow(kinds: np.ndarray) -> None:
-    parts, count = ndimage.label(kinds != BONE)
+    if not (bone := kinds == BONE).any():
+        return
+    box = tuple(slice(part.start - 1, part.stop + 1) for part in bounding_box(bone))
+    parts, count = ndimage.label(~bone[box])
     if count > 1:
-        kinds[(parts > 1) & (kinds == SOFT)] = BONE  # The first part holds the air at the corner.
+        kinds[box][(parts > 1) & (kinds[box] == SOFT)] = BONE  # The first part is the one around all bone.
 
 
 @kernel
@@ -95,14 +104,14 @@ def _stamp_rind(
     points: np.ndarray,
     inward: np.ndarray,
     step: complex,
-    thickness: float,
+    thicknesses: np.ndarray,
     glow: float,
     kinds: np.ndarray,
     disturbed: np.ndarray,
 ) -> None:
-    size = thickness + glow + SPACING
     for n in range(len(points)):
-        x, y = points[n].real, points[n].imag
+        x, y, thickness = points[n].real, points[n].imag, thicknesses[n]
+        size = thickness + glow + SPACING
         for row in range(
             max(int((y - size) / step.imag), 0), min(int((y + size) / step.imag) + 1, len(kinds))
         ):
@@ -112,7 +121,7 @@ def _stamp_rind(
                 local = complex(column * step.real - x, row * step.imag - y) * inward[n].conjugate()
                 if abs(local.imag) < 0.8 * SPACING and -1.5 < local.real < thickness + glow:
                     disturbed[row, column] |= _BRIGHTENED
-                    if local.real < thickness and kinds[row, column] == SOFT:
+                    if local.real < thickness and kinds[row, column] != EMPTY:
                         kinds[row, column] = RIND
 
 

@@ -21,7 +21,7 @@ def resampled(points: np.ndarray, spacing: float) -> np.ndarray:
 
 def signed_area(loop: np.ndarray) -> float:
     """Positive where the inside lies to the left, that is along `1j * tangent`."""
-    return float((loop[:-1].conj() * loop[1:]).imag.sum() + (loop[-1].conj() * loop[0]).imag) / 2
+    return float((loop[:-1].conj() * loop[1:]).imag.sum() + (loop[-1:].conj() * loop[:1]).imag.sum()) / 2
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -58,7 +58,10 @@ def profiles(
 ) -> np.ndarray:
     """A (rows, columns) picture read linearly along rays, as (rays, distances). Its edges continue."""
     directions = np.ascontiguousarray(np.broadcast_to(directions, starts.shape), complex)
-    pixels, starts = np.require(pixels, np.float32, "CW"), np.require(starts, complex, "CW")
+    pixels, starts = (
+        np.require(pixels, np.int16 if pixels.dtype == np.int16 else np.float32, "CW"),
+        np.require(starts, complex, "CW"),
+    )
     return _profiles(pixels, complex(step), starts, directions.copy(), np.array(distances, float))
 
 

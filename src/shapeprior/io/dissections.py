@@ -38,8 +38,8 @@ def read_calibration_tables(grades: PathLike, dissected: PathLike, carcass: bool
     missing = [row["case"] for name, row in rows.items() if name not in graded]
     if missing or not shared:
         raise InputError(
-            f"{dissected}: {', '.join(missing[:10]) or 'its cases'} cannot be found in {grades}; name each case as "
-            "it is named there, or leave its lean percentage empty"
+            f"{dissected}: {', '.join(missing[:10]) or 'its cases'} cannot be found in {grades}; "
+            "name each case as it is named there, or leave its lean percentage empty"
         )
     lean = np.array([rows[name].number("lean_pct") for name in shared])
     if not 1 < lean.max() <= 100 or lean.min() <= 0:

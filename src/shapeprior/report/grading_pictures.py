@@ -74,7 +74,7 @@ def _lines(cut: Cut) -> Iterator[tuple[str, np.ndarray]]:
     yield "back", np.append(outline, outline[0])
     if cut.has_tail:
         back = shapely.make_valid(shapely.polygons(np.column_stack([outline.real, outline.imag])))
-        start, inward, gap = cut.dividing_lines()
+        start, inward, gap = cut.dividing_lines
         for number in range(3):
             ends = start + inward * (1j * gap * number + np.array([-80, 160]))
             for part in shapely.get_parts(back & shapely.linestrings(ends.real, ends.imag)):
