@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -31,6 +32,10 @@ START_REACH = 0.5
 """How far from a given start the object may lie, in radii."""
 BLUR = 0.7
 COARSE = 0.7
+HABIT = 0.3
+"""The share of its score that a pose loses for lying far from where the training masks lay in their scans."""
+ODDNESS = 0.2
+"""The share that it loses at the end of the range of turns, or of scales."""
 
 
 @storable("contrast-template")
@@ -47,9 +52,12 @@ class ContrastTemplate:
     points: np.ndarray
     normals: np.ndarray
     ends: np.ndarray
+    usual_place: np.ndarray
+    usual_spread: float
 
     @classmethod
-    def of(cls, mean: Field, frame: Frame, half_thickness: float) -> ContrastTemplate:
+    def of(cls, mean: Field, frame: Frame, thinnest: float, places: np.ndarray) -> ContrastTemplate:
+        """`thinnest` is a label's half-thickness, and `places` lead from each scan's middle to its object."""
         step = mean.grid.spacing.min()
         near = np.argwhere(np.abs(mean.values) <= max(step / 2, np.abs(mean.values).min()))
         points, labels = mean.grid.to_world(near[:, :-1]), near[:, -1]
@@ -65,36 +73,41 @@ class ContrastTemplate:
         order = np.argsort(borders, kind="stable")
         order = order[_evenly(len(order), POINTS * frame.ndim)]
         ends = np.cumsum(np.unique(borders[order], return_counts=True)[1])
-        voxel = max(frame.voxel, min(frame.radius / 7, COARSE * half_thickness))
-        return cls(frame, voxel, points[kept[order]], normals[kept[order]], ends)
+        voxel = max(frame.voxel, min(frame.radius / 7, COARSE * thinnest))
+        spread = float(np.sqrt(places.var(0).sum() + frame.radius**2 / (4 * len(places))))
+        return cls(frame, voxel, points[kept[order]], normals[kept[order]], ends, places.mean(0), spread)
 
-    def locate(self, scan: Scan, start: Pose | None = None, count: int = 3) -> list[Candidate]:
-        """The best distinct poses, best first: anywhere in the scan, or close to `start`."""
-        frame = self.frame
-        if start is None:
-            base, box = Pose(frame.upright(scan.grid), 1.0, np.zeros(frame.ndim)), None
-            turns, scales = self._trials(frame.turn_range, frame.scale_range)
-        else:
-            margin = (START_REACH * frame.radius + 3 * self.voxel) * start.scale / scan.grid.spacing
-            base, box = start, box_around(scan.grid, start.to_world(self.points), margin)
-            turns, scales = self._trials(0, 0)
-        rotations, scales = base.rotation @ turns, base.scale * scales
-        slopes = _Slopes.of(scan, box, self, rotations, scales)
+    def locate(self, scan: Scan, count: int = 3) -> list[Candidate]:
+        """The best distinct poses anywhere in the scan, best first."""
+        frame, (turns, scales, oddness) = self.frame, self._trials
+        rotations = frame.upright(scan.grid) @ turns
+        slopes = _Slopes.of(scan, None, self, rotations, scales)
         places = slopes.grid.points()
-        swept = slopes.sweep(rotations, scales).ravel()
-        if start is not None:
-            away = np.linalg.norm(places - start.translation, axis=1) / (frame.radius * start.scale)
-            swept *= np.where(away <= max(START_REACH, away.min()), 1 - away**2 / 2, -1)
-        best = np.argsort(-swept, kind="stable")[: PLACES if start is None else 1]
-        scores, candidates = slopes.scores(rotations, scales, places[best]), []
+        away = ((places - (scan.grid.corners().mean(0) + self.usual_place)) ** 2) @ np.ones(frame.ndim)
+        habit = 1 - HABIT * away / (away + 4 * self.usual_spread**2)
+        swept = slopes.sweep(rotations, scales).ravel() * habit
+        best = np.argpartition(-swept, min(PLACES, len(swept) - 1))[:PLACES]
+        places, favour = places[best], np.outer(1 - ODDNESS * oddness, habit[best])
+        scores, candidates = slopes.scores(rotations, scales, places) * favour, []
         while len(candidates) < count and scores.max() >= 0:
             trial, place = np.unravel_index(scores.argmax(), scores.shape)
-            pose = Pose(rotations[trial], float(scales[trial]), places[best[place]])
-            candidates.append(self._polished(slopes, pose) if start is None else Candidate(pose, np.nan))
-            moved = ((places[best] - pose.translation) ** 2).sum(1) / (frame.radius / 2) ** 2
-            turned = ((rotations - pose.rotation) ** 2).sum((1, 2)) / 2
+            found = self._polished(slopes, Pose(rotations[trial], float(scales[trial]), places[place]))
+            candidates.append(Candidate(found.pose, found.score * float(favour[trial, place])))
+            moved = ((places - places[place]) ** 2).sum(1) / (frame.radius / 2) ** 2
+            turned = ((rotations - rotations[trial]) ** 2).sum((1, 2)) / 2
             scores[turned[:, np.newaxis] + moved < 1] = -1
         return sorted(candidates, key=lambda candidate: -candidate.score)
+
+    def nudged(self, scan: Scan, start: Pose) -> Pose:
+        """The best shift of a rough start. Without it, a shape half off its object may settle beside it."""
+        reach = START_REACH * self.frame.radius * start.scale
+        margin = (reach + 3 * self.voxel * start.scale) / scan.grid.spacing
+        trial = start.rotation[np.newaxis], np.array([start.scale])
+        slopes = _Slopes.of(scan, box_around(scan.grid, start.to_world(self.points), margin), self, *trial)
+        places = slopes.grid.points()
+        away = ((places - start.translation) ** 2).sum(1) / reach**2
+        scores = slopes.sweep(*trial).ravel() * (1 - away / 8) * (away <= 1)
+        return replace(start, translation=places[scores.argmax()]) if scores.any() else start
 
     def _polished(self, slopes: _Slopes, pose: Pose) -> Candidate:
         ndim, free = self.frame.ndim, np.diag(1.0 * self.frame.free_turns)[self.frame.free_turns]
@@ -107,15 +120,19 @@ class ContrastTemplate:
         trial, place = np.unravel_index(scores.argmax(), scores.shape)
         return Candidate(Pose(rotations[trial], float(scales[trial]), places[place]), float(scores.max()))
 
-    def _trials(self, turn_range: float, scale_range: float) -> tuple[np.ndarray, np.ndarray]:
-        """Rotations and scales that cover these ranges, the smallest changes first."""
-        free = self.frame.free_turns
-        step = max(TURN_STEP, turn_range * (4.2 / MOST_TURNS) ** (1 / free.sum()))
-        counts = [*(int(turn_range / step) * free), int(scale_range / SCALE_STEP)]
+    @cached_property
+    def _trials(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Rotations and scales that cover the frame's ranges, and how odd each pair is; the plainest first."""
+        frame, free = self.frame, self.frame.free_turns
+        step = max(TURN_STEP, frame.turn_range * (4.2 / MOST_TURNS) ** (1 / free.sum()))
+        counts = [*(int(frame.turn_range / step) * free), int(frame.scale_range / SCALE_STEP)]
         steps = np.array(list(itertools.product(*[range(-count, count + 1) for count in counts])), float)
-        steps = steps[np.linalg.norm(steps[:, :-1], axis=1) <= turn_range / step + 1e-6]
-        steps = steps[np.argsort(np.linalg.norm(steps, axis=1), kind="stable")]
-        return rotation_matrix(step * steps[:, :-1]), np.exp(SCALE_STEP * steps[:, -1])
+        turns, sizes = step * steps[:, :-1], SCALE_STEP * steps[:, -1]
+        turned = (turns**2).sum(1) / frame.turn_range**2
+        oddness = turned + (sizes / frame.scale_range) ** 2
+        order = np.argsort(oddness, kind="stable")
+        order = order[turned[order] <= 1 + 1e-6]
+        return rotation_matrix(turns[order]), np.exp(sizes[order]), oddness[order]
 
 
 def _evenly(total: int, count: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from shapeprior.geometry.motion import pose_of, undo_motion
 
 # L-BFGS-B's first step is the gradient itself, which this makes move the outline a voxel or so.
 GAIN = 30
+OVERLAP = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class Round:
 
     `move` lets the pose change, and `deform` all coefficients or those that it marks. `rough` tells the
     evidence that the pose is only a first guess. `reinitialise` follows the round with that of the shape.
+    The descent starts from the best of `trials`, which are changes to the coefficients.
     """
 
     region: Region
@@ -34,6 +36,7 @@ class Round:
     rough: bool = False
     restraint: Restraint = field(default_factory=Restraint)
     reinitialise: bool = False
+    trials: Sequence[np.ndarray] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +54,9 @@ class Objective:
     shape_weight: float
     restraint: Restraint
 
-    @property
-    def initial(self) -> np.ndarray:
-        return np.concatenate([0 * self.motion_units, self.restraint.variables(self.start.coefficients)])
+    def variables(self, coefficients: np.ndarray) -> np.ndarray:
+        """Those that give these coefficients in the starting pose."""
+        return np.concatenate([0 * self.motion_units, self.restraint.variables(coefficients)])
 
     def __call__(self, variables: np.ndarray) -> tuple[float, np.ndarray]:
         motion, own = self._split(variables)
@@ -64,6 +67,21 @@ class Objective:
         shares, to_distances = occupancy(distances, self.softness / np.exp(motion[scale_at]))
         energy, by_share = self.observation.energy(shares)
         by_distance = to_distances(by_share)
+        if OVERLAP:
+            soft = self.softness / np.exp(motion[scale_at])
+            depth = np.clip(-distances.astype(float) / soft, -1, 1)
+            excess = np.maximum((0.5 + depth * (0.75 - 0.25 * depth * depth)).sum(1) - 1, 0)
+            slopes = 0.75 * (depth * depth - 1) / soft * (excess > 0)[:, None]
+            if OVERLAP > 0:
+                energy += OVERLAP * excess.mean()
+                by_distance += OVERLAP * slopes / len(excess)
+            else:
+                lost = np.minimum(excess, 1)[:, None]
+                moved = shares * (1 - lost)
+                moved[:, :1] += lost
+                energy, by_share = self.observation.energy(moved)
+                by_distance = to_distances(by_share * (1 - lost))
+                by_distance += slopes * (lost < 1) * (by_share[:, 0] - (by_share * shares).sum(1))[:, None]
         by_coefficient, by_point = to_shape(by_distance)
         by_motion = to_motion(by_point)
         by_motion[scale_at] += np.vdot(by_distance, distances)
@@ -102,13 +120,16 @@ def fit(
         if (target := objective(evidence, scene, placement, plan)) is not None:
             moves = np.outer((target.motion_units > 0) & plan.move, [-stride, stride])
             changes = plan.restraint.bounds(placement.shape, placement.coefficients, plan.deform)
-            placement = target.placement(_minimum(target, np.concatenate([moves, changes]), plan.steps))
+            bounds = np.concatenate([moves, changes])
+            starts = [target.variables(placement.coefficients + change) for change in (0, *plan.trials)]
+            start = min(starts, key=lambda trial: target(trial)[0]) if len(starts) > 1 else starts[0]
+            placement = target.placement(_minimum(target, start, bounds, plan.steps))
             if plan.reinitialise:
                 placement = placement.reinitialised(scene.frame.reach)
         yield placement
 
 
-def _minimum(target: Objective, bounds: np.ndarray, steps: int) -> np.ndarray:
+def _minimum(target: Objective, start: np.ndarray, bounds: np.ndarray, steps: int) -> np.ndarray:
     from scipy.optimize import minimize
 
     def scaled(variables: np.ndarray) -> tuple[float, np.ndarray]:
@@ -116,4 +137,4 @@ def _minimum(target: Objective, bounds: np.ndarray, steps: int) -> np.ndarray:
         return GAIN * value, GAIN * gradient
 
     options = {"maxiter": steps, "maxfun": steps + 2, "ftol": 1e-4}
-    return minimize(scaled, target.initial, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    return minimize(scaled, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x

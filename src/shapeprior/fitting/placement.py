@@ -12,12 +12,13 @@ from shapeprior.geometry.distance import signed_distance
 from shapeprior.geometry.frame import Frame
 from shapeprior.geometry.pose import Pose
 from shapeprior.geometry.sampling import Field, box_around
+from shapeprior.shapes.coupled import CoupledModel
 from shapeprior.shapes.model import Pullback, ShapeModel
 
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """`absent` numbers, from 0, the labels that are left out: those that have ended, or are yet to be found."""
+    """`absent` numbers, from 0, the labels left out: those that have ended, or are yet to be found."""
 
     shape: ShapeModel
     pose: Pose
@@ -38,6 +39,13 @@ class Placement:
         if self.absent:
             distances[:, self.absent] = self.shape.grid.spacing @ self.shape.grid.shape
         return distances, pullback
+
+    def part(self, number: int) -> Placement:
+        """One object of a coupled model, placed by itself."""
+        assert isinstance(self.shape, CoupledModel)
+        part, (pose, coefficients) = self.shape.parts[number], self.shape.placed(number, self.coefficients)
+        absent = tuple(own for own, label in enumerate(part.labels) if label in self.absent)
+        return Placement(part.shape, self.pose @ pose, coefficients, absent)
 
     def corners(self) -> np.ndarray:
         """World points around everything that the shape model can express in this pose."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,29 +12,32 @@ from shapeprior.evidence.evidence import Scene
 from shapeprior.fitting.placement import Placement
 from shapeprior.geometry.sampling import box_around
 
+_TRUE = 0.75
+"""The share of their reach within which a model's distances are true."""
+_MOST_TRIES = 40
+
 
 class Region(ABC):
     @abstractmethod
     def voxels(self, scene: Scene, placement: Placement) -> np.ndarray:
-        """Indices of voxels of the scene, each standing for an equal share of the region."""
+        """Indices of voxels of the scene, spread evenly over the region."""
 
 
 @dataclass(frozen=True)
 class Band(Region):
     """From `inside` within the outlines to `outside` beyond them, in model units (Hansen 2005, 12.1).
 
-    Larger regions are thinned evenly to about `samples` voxels.
+    Larger regions are thinned evenly to about `samples` voxels. The model's distances end at `reach`.
     """
 
     outside: float
     inside: float = np.inf
     samples: int = 3000
+    reach: float = np.inf
 
     def voxels(self, scene: Scene, placement: Placement) -> np.ndarray:
         grid, scale = scene.grid, placement.pose.scale
-        box = box_around(
-            grid, placement.corners(), max(self.outside - scene.frame.reach, 0) * scale / grid.spacing
-        )
+        box = box_around(grid, placement.corners(), max(self.outside - self.reach, 0) * scale / grid.spacing)
         low, size = np.array([(part.start, part.stop - part.start) for part in box]).T
         found, tried, total = [], 0, int(size.prod())
         # A step coprime to the count visits every voxel once, and any first part of the visit is even.
@@ -44,7 +48,35 @@ class Band(Region):
             more = int((self.samples - count) * tried / max(count, 0.05 * tried)) if tried else self.samples
             visits = np.arange(tried, min(tried + more + 1, total)) * step % total
             voxels = np.column_stack(np.unravel_index(np.sort(visits), size)) + low
-            distances = placement.distances(grid.to_world(voxels)) / scale
-            found.append(voxels[((distances < self.outside) & (distances > -self.inside)).any(1)])
+            found.append(voxels[self._holds(placement, grid.to_world(voxels))])
             tried += len(visits)
+            if tried > _MOST_TRIES * self.samples:
+                break
         return np.concatenate(found)
+
+    def _holds(self, placement: Placement, points: np.ndarray) -> np.ndarray:
+        distances = placement.distances(points) / placement.pose.scale
+        held = ((distances < min(self.outside, _TRUE * self.reach)) & (distances > -self.inside)).any(1)
+        if self.outside > _TRUE * self.reach and held.any():
+            from scipy.spatial import KDTree
+
+            # Further out, the distance is the way to the nearest point that the model knows, and on from there.
+            nearest = distances.min(1)
+            far = np.flatnonzero(nearest >= _TRUE * self.reach)
+            ways, known = KDTree(points[held]).query(points[far])
+            held[far] = ways / placement.pose.scale + nearest[held][known] < self.outside
+        return held
+
+
+@dataclass(frozen=True)
+class AroundParts(Region):
+    """A region around each of some coupled objects, by their numbers, so that small ones count too."""
+
+    regions: Mapping[int, Region]
+
+    def voxels(self, scene: Scene, placement: Placement) -> np.ndarray:
+        parts = ((region, placement.part(number)) for number, region in self.regions.items())
+        found = [
+            region.voxels(scene, part) for region, part in parts if len(part.absent) < part.shape.label_count
+        ]
+        return np.concatenate([np.zeros((0, scene.grid.ndim), int), *found])

@@ -1,8 +1,10 @@
 """The choices that training offers. A model keeps them, and segments by them."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 from shapeprior.errors import InputError
 from shapeprior.evidence.registry import evidence_kind
@@ -69,6 +71,25 @@ class TrainingOptions:
             raise InputError(f"the groups are {self.groups}; give each group labels that no other has")
         if self.groups and self.coupling == "joint":
             raise InputError("with --coupling joint all labels share one model already; leave out --group")
+
+    def settled(self, values: Sequence[int], ndim: int) -> TrainingOptions:
+        """These options with the coupling chosen, after refusing what does not suit these labels and scans."""
+        if ndim == 2 and (self.slicewise or self.straighten):
+            name = "slicewise" if self.slicewise else "straighten"
+            raise InputError(f"the scans are 2D, and --{name} is for volumes; leave it out")
+        if ndim == 3 and self.region == "intelligent" and not self.slicewise:
+            raise InputError(
+                "the intelligent region is a path around a 2D outline, and the scans are 3D; "
+                "add --slicewise, or use the band"
+            )
+        if unknown := sorted({label for group in self.groups for label in group}.difference(values)):
+            raise InputError(f"no mask has the label {unknown[0]}; group labels among {list(values)}")
+        several = len(values) - sum(len(group) - 1 for group in self.groups) > 1
+        if not several and (self.groups or self.coupling not in (None, "joint")):
+            raise InputError(
+                "coupling needs several objects, and these labels make one; leave out --coupling and --group"
+            )
+        return replace(self, coupling=self.coupling or ("simultaneous" if self.groups else "joint"))
 
     @property
     def restraint(self) -> Restraint:

@@ -2,55 +2,117 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from shapeprior.fitting.fitter import Round
-from shapeprior.fitting.region import Band, Region
-from shapeprior.fitting.restraint import Restraint
+from shapeprior.fitting.intelligent_region import IntelligentBand
+from shapeprior.fitting.region import AroundParts, Band, Region
 from shapeprior.geometry.frame import Frame
+from shapeprior.segmenter.options import TrainingOptions
+from shapeprior.shapes.coupled import CoupledModel
+from shapeprior.shapes.model import ShapeModel
 from shapeprior.storable import storable
 
 SAMPLES = 1500
 STEPS = 6
-REGION_SAMPLES = 2500
+REGION_SAMPLES = 2000
 REGION_STEPS = 8
 REGION_SOFT = (2.5, 1.5, 1.0)
+SOFT = (2.0, 2.0, 1.5)
+PART_SAMPLES = 600
+PART_STEPS = 1.0
+PART_BAND = 1.0
+TRIAL_STEP = 1.4
+"""In standard deviations. The grid of trial places then reaches the thesis's ellipse of two."""
 
 
 @storable("schedule")
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """`band` is the outer region's width in model units, for evidence that compares regions."""
+    """`thicknesses` holds the half-thickness of each coupled object, or else of all labels together.
 
+    `band` is the evidence's own width of the outer region, in those units; None if it compares no regions.
+    """
+
+    options: TrainingOptions
     frame: Frame
-    restraint: Restraint
-    band: float | None = None
-    intelligent: bool = False
-    reinitialise: bool = False
+    thicknesses: tuple[float, ...]
+    band: float | None
 
     @property
-    def region(self) -> Region:
-        """Where the evidence is observed once the shape is fitted."""
+    def margin(self) -> float:
+        """How far beyond the outlines the regions of interest reach."""
+        return self.options.band or (self.band or 0) * max(self.thicknesses)
+
+    def observed(self, shape: ShapeModel) -> Region:
+        """Where the evidence is observed, to judge and refine a fitted shape."""
         if self.band is None:
             return Band(0.5 * self.frame.reach, samples=SAMPLES // 2)
-        return Band(self.band, samples=REGION_SAMPLES)
+        return self._region(shape, rough=False)
 
-    def rounds(self) -> list[Round]:
-        if self.band is None:
-            wide, narrow = (
-                Band(share * self.frame.reach, share * self.frame.reach, SAMPLES) for share in (0.7, 0.5)
-            )
-            plans = [(wide, STEPS, 2.0), (wide, STEPS, 2.0), (narrow, STEPS, 1.5)]
-        else:
-            plans = [(self.region, REGION_STEPS, softness) for softness in REGION_SOFT]
-        return [
+    def rounds(self, shape: ShapeModel) -> list[Round]:
+        """From coarse to fine. The first round alone is enough to judge a candidate."""
+        softnesses, steps = (SOFT, STEPS) if self.band is None else (REGION_SOFT, REGION_STEPS)
+        # Each object has only its share of the energy to set against its penalty.
+        restraint = self.options.restraint
+        restraint = replace(restraint, weight=restraint.weight / len(self.thicknesses))
+        if isinstance(shape, CoupledModel):
+            steps = int(steps * PART_STEPS)
+        rounds = [
             Round(
-                region,
+                self._region(shape, rough := number < len(softnesses) - 1),
                 steps,
                 softness,
-                rough=(early := number < len(plans) - 1),
-                restraint=self.restraint,
-                reinitialise=self.reinitialise and early,
+                rough=rough,
+                restraint=restraint,
+                reinitialise=self.options.reinitialise and rough,
             )
-            for number, (region, steps, softness) in enumerate(plans)
+            for number, softness in enumerate(softnesses)
         ]
+        if isinstance(shape, CoupledModel) and self.options.coupling == "sequential":
+            return [replace(rounds[0], deform=False), *self._in_turn(shape, rounds[1:])]
+        return rounds
+
+    def _in_turn(self, shape: CoupledModel, rounds: list[Round]) -> list[Round]:
+        """Each object by itself, from the best place near the one that those before it predict (15).
+
+        The objects already found stay as they are, and the later ones stand where they are expected.
+        """
+        ndim, result = self.frame.ndim, []
+        places = TRIAL_STEP * np.array(list(itertools.product([-1, 0, 1], repeat=ndim)))
+        places = places[places.any(1) & (np.linalg.norm(places, axis=1) <= 2)]
+        for number in range(len(shape.parts)):
+            own = shape.owners == number
+            trials = places @ np.eye(len(own))[own][:ndim]
+            for plan in rounds:
+                assert isinstance(plan.region, AroundParts)
+                region = AroundParts({number: plan.region.regions[number]})
+                alone = replace(plan, region=region, move=False, deform=own, restraint=self.options.restraint)
+                result.append(replace(alone, trials=tuple(trials)) if plan is rounds[0] else alone)
+        return result
+
+    def _region(self, shape: ShapeModel, rough: bool) -> Region:
+        samples = SAMPLES if self.band is None else REGION_SAMPLES
+        if not isinstance(shape, CoupledModel):
+            return self._band(self.frame.reach, self.thicknesses[0], samples, rough)
+        samples = max(samples // len(shape.parts), PART_SAMPLES)
+        pairs = zip(shape.parts, self.thicknesses, strict=True)
+        return AroundParts(
+            dict(
+                enumerate(
+                    self._band(part.frame.reach, thickness, samples, rough) for part, thickness in pairs
+                )
+            )
+        )
+
+    def _band(self, reach: float, thickness: float, samples: int, rough: bool) -> Region:
+        if self.band is None:
+            width = (0.7 if rough else 0.5) * reach
+            if len(self.thicknesses) > 1:
+                width = min(width, PART_BAND * (thickness + 2 * self.frame.voxel))
+            return Band(width, width, samples)
+        band = Band(self.options.band or self.band * thickness, samples=samples, reach=reach)
+        return IntelligentBand(band) if self.options.region == "intelligent" else band

@@ -56,7 +56,7 @@ class Search:
 
     def find(self, scan: Scan, start: Pose | None = None) -> Finding:
         candidates = self._candidates(scan, start)
-        first, *later = self.schedule.rounds()
+        first, *later = self.schedule.rounds(self.shape)
         close = [each for each in candidates if not each.score < CLOSE_RIVAL * candidates[0].score]
         trials = [(candidate, *self._tried(scan, candidate.pose, first)) for candidate in close]
         best, scene, placement = (
@@ -83,20 +83,22 @@ class Search:
 
     def _candidates(self, scan: Scan, start: Pose | None) -> list[Candidate]:
         if isinstance(self.template, ContrastTemplate):
-            return self.template.locate(scan, start)
+            if start is None:
+                return self.template.locate(scan)
+            start = self.template.nudged(scan, start)
         if start is not None:
             return [Candidate(start, np.nan)]
         return self.template.locate(self.evidence.survey(scan), self.frame.upright(scan.grid))
 
     def _tried(self, scan: Scan, pose: Pose, plan: Round) -> tuple[Scene, Placement]:
         placement = Placement.of_mean(self.shape, pose)
-        scene = scene_around(scan, self.frame, placement.corners(), pose.scale, self.schedule.band or 0)
+        scene = scene_around(scan, self.frame, placement.corners(), pose.scale, self.schedule.margin)
         return scene, next(fit(self.evidence, scene, placement, [plan]))
 
     def _observed(
         self, scene: Scene, placement: Placement, rough: bool
     ) -> tuple[Observation, np.ndarray, np.ndarray]:
-        voxels = self.schedule.region.voxels(scene, placement)
+        voxels = self.schedule.observed(self.shape).voxels(scene, placement)
         shares = occupancy(placement.distances(scene.grid.to_world(voxels)), 1.5 * scene.voxel)[0]
         return self.evidence.observe(scene, placement.pose, voxels, shares, rough), voxels, shares
 

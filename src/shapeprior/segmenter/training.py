@@ -16,6 +16,7 @@ from shapeprior.fitting.contrast import ContrastTemplate
 from shapeprior.fitting.locating import Template
 from shapeprior.geometry.case import Case
 from shapeprior.geometry.frame import Frame
+from shapeprior.geometry.grid import Box
 from shapeprior.geometry.image import Image
 from shapeprior.geometry.orientation import canonical
 from shapeprior.geometry.pose import rotation_vector
@@ -27,6 +28,7 @@ from shapeprior.segmenter.schedule import Schedule
 from shapeprior.segmenter.search import Search
 from shapeprior.segmenter.segmenter import Segmenter
 from shapeprior.shapes.alignment import AlignedShapes, align
+from shapeprior.shapes.coupled import CoupledModel
 from shapeprior.shapes.model import ShapeModel
 from shapeprior.shapes.registry import shape_model
 
@@ -35,34 +37,32 @@ def train(
     cases: Sequence[Case], options: TrainingOptions | None = None, progress: Progress = silent
 ) -> Segmenter:
     options = options or TrainingOptions()
-    shape_class, evidence_class = shape_model(options.shape), evidence_kind(options.evidence)
+    evidence_class = evidence_kind(options.evidence)
     _refuse_unusable(cases, options, evidence_class.needs_scans)
     shape_rng, evidence_rng, template_rng, doubt_rng = np.random.default_rng(options.seed).spawn(4)
-    values = tuple(sorted({value for case in cases for value in case.labels.values}))
+    values = _label_values(cases)
+    options = options.settled(values, cases[0].labels.grid.ndim)
 
     progress("Aligning shapes", 0, 1)
-    masks = [canonical(case.labels)[0] for case in cases]
-    frame = initial_frame(masks)
-
-    outlines, boxes, factors = zip(
-        *in_threads(lambda mask: outline_of(mask, values, frame), masks), strict=True
-    )
-    shapes = align(outlines, frame)
+    shapes, crops = _aligned(cases, values)
     frame = _with_ranges(shapes)
-    shape = shape_class.learn(shapes, shape_rng)
+    shape = _shape(shapes, options, values, shape_rng)
     progress("Aligning shapes", 1, 1)
 
     examples = []
-    for case, mask, own, box, factor, pose in zip(
-        cases, masks, outlines, boxes, factors, shapes.poses, strict=True
-    ):
+    for case, own, (box, factors), pose in zip(cases, shapes.outlines, crops, shapes.poses, strict=True):
         if case.image is not None:
             with naming(case.name):
                 scan = Scan.of(canonical(Image(case.labels.grid, case.image.voxels))[0])
-            scene = Scene(scan, box, factor, frame, frame.voxel * pose.scale)
+            scene = Scene(scan, box, factors, frame, frame.voxel * pose.scale)
             examples.append(Example(scene, own.labels, own.field, pose))
     evidence = evidence_class.learn(examples, frame, shapes.mean, evidence_rng, progress)
-    search = _search(shape, evidence, shapes, frame, options, template_rng)
+    template = (
+        Template.of(shapes, frame, template_rng)
+        if evidence.needs_scans
+        else _contrast_template(cases, shapes, frame)
+    )
+    search = Search(shape, evidence, template, _schedule(shape, evidence, shapes, frame, options))
 
     return Segmenter(
         options=options,
@@ -73,26 +73,60 @@ def train(
             value: name for case in cases for value, name in case.labels.names.items() if value in values
         },
         channels=examples[0].scene.scan.image.channels if examples else 1,
-        calibrated=all(mask.grid.calibrated for mask in masks),
+        calibrated=all(case.labels.grid.calibrated for case in cases),
         training_coefficients=shape.project_training(shapes),
     )
 
 
-def _search(
-    shape: ShapeModel,
-    evidence: Evidence,
-    shapes: AlignedShapes,
-    frame: Frame,
-    options: TrainingOptions,
-    rng: np.random.Generator,
-) -> Search:
-    depths = -shapes.mean.values[shapes.mean.values < 0]
-    half_thickness = max(2 * float(depths.sum()) / max(len(depths), 1), 2 * frame.voxel)
-    band = evidence.band and (options.band or evidence.band * half_thickness)
-    schedule = Schedule(frame, options.restraint, band, options.region == "intelligent", options.reinitialise)
-    if evidence.needs_scans:
-        return Search(shape, evidence, Template.of(shapes, frame, rng), schedule)
-    return Search(shape, evidence, ContrastTemplate.of(shapes.mean, frame, half_thickness), schedule)
+def aligned_shapes(cases: Sequence[Case]) -> AlignedShapes:
+    """The cases' masks in the model frame, as `train` gives them to a shape model."""
+    return _aligned(cases, _label_values(cases))[0]
+
+
+def _label_values(cases: Sequence[Case]) -> tuple[int, ...]:
+    return tuple(sorted({value for case in cases for value in case.labels.values}))
+
+
+def _aligned(
+    cases: Sequence[Case], values: tuple[int, ...]
+) -> tuple[AlignedShapes, list[tuple[Box, np.ndarray]]]:
+    """Also the box and the block size that each outline was taken in."""
+    masks = [canonical(case.labels)[0] for case in cases]
+    frame = initial_frame(masks)
+    found = in_threads(lambda mask: outline_of(mask, values, frame), masks)
+    return align([each[0] for each in found], frame), [each[1:] for each in found]
+
+
+def _shape(
+    shapes: AlignedShapes, options: TrainingOptions, values: tuple[int, ...], rng: np.random.Generator
+) -> ShapeModel:
+    kind = shape_model(options.shape)
+    if options.coupling == "joint":
+        return kind.learn(shapes, rng)
+    return CoupledModel.learn(
+        shapes, rng, kind, [tuple(map(values.index, group)) for group in options.groups]
+    )
+
+
+def _schedule(
+    shape: ShapeModel, evidence: Evidence, shapes: AlignedShapes, frame: Frame, options: TrainingOptions
+) -> Schedule:
+    mean = shapes.mean.values
+    objects = [mean[..., part.labels] for part in shape.parts] if isinstance(shape, CoupledModel) else [mean]
+    return Schedule(options, frame, tuple(_half_thickness(each, frame) for each in objects), evidence.band)
+
+
+def _contrast_template(cases: Sequence[Case], shapes: AlignedShapes, frame: Frame) -> ContrastTemplate:
+    thicknesses = [_half_thickness(each, frame) for each in np.moveaxis(shapes.mean.values, -1, 0)]
+    middles = [case.labels.grid.corners().mean(0) for case in cases]
+    places = np.array([pose.translation for pose in shapes.poses]) - middles
+    return ContrastTemplate.of(shapes.mean, frame, float(np.median(thicknesses)), places)
+
+
+def _half_thickness(distances: np.ndarray, frame: Frame) -> float:
+    """Twice the mean depth, which for a sheet is exact; at least two voxels."""
+    depths = -distances[distances < 0]
+    return max(2 * float(depths.sum()) / max(len(depths), 1), 2 * frame.voxel)
 
 
 def _refuse_unusable(cases: Sequence[Case], options: TrainingOptions, needs_scans: bool) -> None:
@@ -103,8 +137,8 @@ def _refuse_unusable(cases: Sequence[Case], options: TrainingOptions, needs_scan
             raise InputError(f"{case.name}: its mask is empty; outline the object or leave the case out")
         if needs_scans and case.image is None:
             raise InputError(
-                f"{case.name}: '{options.evidence}' evidence learns from scans, and this case has only a mask; "
-                "add its scan, or choose evidence that trains from masks alone, such as chan-vese"
+                f"{case.name}: '{options.evidence}' evidence learns from scans, and this case has only a "
+                "mask; add its scan, or choose evidence that trains from masks alone, such as chan-vese"
             )
 
 
