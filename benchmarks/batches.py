@@ -1,6 +1,8 @@
 """How batches scale with scans, workers and scan size, and what kills do to them. The scans are synthetic."""
 
 import argparse
+import cProfile
+import pstats
 import socket
 import subprocess
 import sys
@@ -22,8 +24,8 @@ from shapeprior.phantoms.organs import organ_cases
 class Study:
     """A trained model, and batches of any size for it."""
 
-    def __init__(self, folder: Path, scans: int):
-        self.folder, self.size, self.cases = folder, scans, organ_cases(26)
+    def __init__(self, folder: Path, scans: int, ndim: int):
+        self.folder, self.size, self.cases = folder, scans, organ_cases(26, ndim)
         shapeprior.train(self.cases[20:]).save(folder / "model")
         for case in self.cases[:20]:
             write_image(folder / "originals" / f"{case.name}.nii.gz", case.image)
@@ -55,14 +57,22 @@ def many(study: Study) -> None:
         page = (out / "report.html").stat().st_size / 1e6
         print(
             f"{count} scans: {1000 * finished.seconds / count:.1f} ms a scan "
-            f"({1000 * finished.cpu_seconds / count:.1f} of CPU), {finished.megabytes:.0f} MB, page {page:.1f} MB"
+            f"({1000 * finished.cpu_seconds / count:.1f} of CPU), "
+            f"{finished.megabytes:.0f} MB, page {page:.1f} MB"
         )
 
 
 def report(study: Study) -> None:
-    scans = study.scans(study.size)
-    (with_page, _), (without, _) = (study.segment(scans, option) for option in ("--report", "--no-report"))
-    print(f"The report takes {1 - without.cpu_seconds / with_page.cpu_seconds:.1%} of a batch's CPU time")
+    """By profile, since the difference between two runs would drown in their noise."""
+    model, scans = shapeprior.load(study.folder / "model"), study.scans(study.size)
+    model.segment_all(study.scans(1), study.folder / "warm", jobs=1)
+    with cProfile.Profile(time.process_time) as profile:
+        model.segment_all(scans, study.folder / "profiled", jobs=1)
+    timed = pstats.Stats(profile).get_stats_profile()
+    spent = sum(timed.func_profiles[name].cumtime for name in ("planes", "preview", "write_segment_page"))
+    print(
+        f"The report takes {1000 * spent / study.size:.1f} ms a scan, {spent / timed.total_tt:.1%} of a batch"
+    )
 
 
 def workers(study: Study) -> None:
@@ -154,10 +164,13 @@ def main() -> None:
     parser.add_argument(
         "--scans", type=int, default=200, help="the smaller batch; the larger has ten times as many"
     )
+    parser.add_argument("--ndim", type=int, choices=[2, 3], default=3, help="2 is quicker")
     asked = parser.parse_args()
+    if asked.ndim == 2 and "large" in asked.parts:
+        parser.error("the part `large` needs --ndim 3")
     print(machine())
     with tempfile.TemporaryDirectory() as folder:
-        study = Study(Path(folder), asked.scans)
+        study = Study(Path(folder), asked.scans, asked.ndim)
         for name in asked.parts:
             parts[name](study)
 

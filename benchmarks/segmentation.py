@@ -34,7 +34,7 @@ def accuracy(predicted: Path, data: Path) -> dict[str, object]:
 
 
 def ours(data: Path, cases: int, seed: int, work: Path) -> tuple[dict[str, object], float, float]:
-    """A further scan costs the difference between three times the test scans and once, files and report too."""
+    """A further scan, with its files and report, is timed from the test scans thrice over against once."""
     scans = sorted((data / "test/images").iterdir())
     training = run(
         *SHAPEPRIOR, "train", data / "train", "--cases", cases, "--seed", seed, "-o", work / "model"

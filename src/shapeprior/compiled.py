@@ -6,6 +6,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache, update_wrapper
 from pathlib import Path
 from typing import Any, TypeVar
@@ -94,13 +95,28 @@ def thread_count() -> int:
 
 
 def limit_threads(count: int) -> None:
-    """Keep this process, with its numerical libraries, to so many cores."""
+    """Keep this process to so many cores, and its BLAS to one."""
     from threadpoolctl import threadpool_limits
 
-    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-        os.environ[variable] = str(count)
-    os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = str(count)
-    threadpool_limits(count)
+    os.environ.update(OMP_NUM_THREADS=str(count), OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+    threadpool_limits(1)
+
+
+def serial_blas() -> AbstractContextManager[object]:
+    """Keep BLAS to one thread, for work that is made of small products.
+
+    Its threads wait for each other by spinning, which on a busy machine makes such work several times
+    slower; and how they split a sum depends on their number.
+    """
+    return _loaded_blas().limit(limits=1)
+
+
+@cache
+def _loaded_blas() -> Any:
+    import scipy.linalg  # noqa: F401 (it brings a BLAS of its own)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:

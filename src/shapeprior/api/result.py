@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shapeprior.api.inputs import like_input
+from shapeprior.compiled import serial_blas
 from shapeprior.errors import naming
 from shapeprior.evaluation.measurements import measure, size_column
 from shapeprior.geometry.image import Image, LabelMap
@@ -46,7 +47,7 @@ class Result(Segmentation):
         mirror: bool,
         **options: Any,
     ) -> Result:
-        with naming(scan.location if isinstance(scan, ScanSource) else "the scan"):
+        with naming(scan.location if isinstance(scan, ScanSource) else "the scan"), serial_blas():
             if mirror:
                 found = segmenter.segment(mirrored(image), start and mirrored(start), **options)
                 found = replace(found, labels=mirrored(found.labels), pose=mirrored_pose(found.pose))
