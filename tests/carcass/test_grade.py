@@ -153,6 +153,12 @@ def test_a_whole_cut_of_known_parts_is_weighed():
     assert "back_area_mm2" not in means
 
 
+def test_a_thin_chop_is_weighed_like_its_slices(voxels):
+    chop = np.pad(voxels[:200, :, 4:6], [(0, 0), (0, 0), (1, 1)], constant_values=-1000)
+    alone, in_air = (grade_scan(scan(part), WHOLE).means for part in (chop[..., 1:3], chop))
+    assert in_air["mass_kg"] == pytest.approx(alone["mass_kg"], rel=0.005)
+
+
 def test_the_whole_cut_weighs_the_same_with_and_without_dissection(middle, graded):
     assert grade_scan(middle.image, WHOLE).means["lean_pct"] == graded.means["lean_pct"]
 

@@ -79,7 +79,7 @@ def cut_backs(
         doubts.append(doubt)
 
     areas = np.array([row["back_area_mm2"] for row in measures])
-    for k in np.flatnonzero(np.abs(areas / running_median(areas, max(2, window)) - 1) > _MOST_LEAP):
+    for k in np.flatnonzero(np.abs(areas / running_median(areas, max(2, window)) - 1) > _MOST_LEAP).tolist():
         doubts[k] = doubts[k] or "unlike its neighbours"
     return Backs(cuts, measures, doubts, rind)
 

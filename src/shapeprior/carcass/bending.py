@@ -49,9 +49,9 @@ def find_flanks(outlines: Sequence[np.ndarray | None], split: complex) -> list[F
     `split` is roughly where the skin meets the split line.
     """
     paths = {
-        k: path
+        k: found
         for k, loop in enumerate(outlines)
-        if loop is not None and (path := _central_path(loop, split))
+        if loop is not None and (found := _central_path(loop, split))
     }
     edges = np.full(len(outlines), complex(np.nan, np.nan))
     for k, (path, half) in paths.items():
@@ -134,7 +134,7 @@ def find_bends(flanks: Sequence[Flank | None], reference: int | None) -> tuple[n
             "its slices show no loin with a long flank; only a middle or a back can be straightened"
         )
     shared = int(np.median([len(flank.path) for flank in found.values()]) * 0.8)
-    loin = unit(sum(flank.path[0] - flank.loin for flank in found.values()))
+    loin = unit(np.sum([flank.path[0] - flank.loin for flank in found.values()]))
     curl = np.full(len(flanks), np.nan)
     for k, flank in found.items():
         if len(flank.path) > shared:

@@ -95,8 +95,8 @@ class Cut:
         flesh = self.outline(self.rind, _OVERHANG)
         lines = np.flatnonzero(self.loin.bounds[: int(self.loin_end) + 1, 1] > 0)
         top, bottom = self.loin.bounds[lines].T
-        lines = lines + np.linspace(-1, 1, len(lines))  # the tips' partial volume
-        loin = np.concatenate([self.skin.at(lines, top), self.skin.at(lines, bottom)[::-1]])
+        places = lines + np.linspace(-1, 1, len(lines))  # the tips' partial volume
+        loin = np.concatenate([self.skin.at(places, top), self.skin.at(places, bottom)[::-1]])
 
         both = np.concatenate([band, flesh])
         indices = np.array([both.imag / step.imag, both.real / step.real])

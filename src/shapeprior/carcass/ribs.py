@@ -51,7 +51,7 @@ def find_ribs(piece: Piece, skins: Sequence[Skin | None], reach: int) -> RibCage
             hits[:, k] = _innermost_bone(rays, piece.bone, soft)
             hits[0, k] -= skin.wrinkles[along]
             hits[:, k, along > skin.length - 4] = np.nan
-    slices, rays = np.nonzero(_rib_like(*hits, along, pitch))
+    slices, rays = np.nonzero(_rib_like(hits, along, pitch))
     points = np.column_stack([along[rays], slices * pitch, hits[0, slices, rays]])
     points = points[in_large_clusters(points * [1, min(1, 4 / pitch), 1], 8.0, 20.0)]
     if len(points) < 15 or np.ptp(points[:, 0]) < 40:
@@ -102,11 +102,9 @@ def _innermost_bone(rays: np.ndarray, bone: float, soft: float) -> np.ndarray:
     return found
 
 
-def _rib_like(
-    depth: np.ndarray, thickness: np.ndarray, lining: np.ndarray, along: np.ndarray, pitch: float
-) -> np.ndarray:
+def _rib_like(hits: np.ndarray, along: np.ndarray, pitch: float) -> np.ndarray:
     """Which hits are on the crest of a rib, and not on its flank, the spine or a shoulder blade."""
-    thickness = np.nan_to_num(thickness)
+    depth, thickness, lining = hits[0], np.nan_to_num(hits[1]), hits[2]
     spine = ((thickness > _THICKEST_RIB).mean(0) > 0.3) & (along < 70)
     likely = np.isfinite(depth) & (thickness <= _THICKEST_RIB) & (along > along[spine].max(initial=4) + 4)
     likely &= lining < _THICKEST_LINING

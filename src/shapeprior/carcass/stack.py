@@ -16,6 +16,7 @@ from shapeprior.geometry.orientation import Reorientation
 AIR = -1000.0
 SOLID = -480.0  # halfway from air to flesh
 SOFT_RANGE = (-200, 200)
+_COARSEST = 4.0  # mm in a slice
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,19 +70,20 @@ def stack_of(image: Image) -> Stack:
     sample = world.apply(image.voxels[0])[:: strides[0], :: strides[1], :: strides[2]]
     _check_hounsfield(sample[np.isfinite(sample)])
 
-    # A long piece shows the least surface to its own axis. Thick slices settle close calls.
+    # A long piece shows the least surface to its own axis. Thick slices weigh in, and very thick ones decide.
     solid = sample > SOLID
     surface = [np.count_nonzero(np.diff(solid, axis=axis)) / (strides * spacing)[axis] for axis in range(3)]
-    cost = np.array(surface) / np.where(spacing > 1.5 * np.median(spacing), 3, 1)
+    thick = spacing > 1.5 * np.median(spacing)
+    cost = np.where(thick & (spacing > _COARSEST), -1, np.array(surface) / np.where(thick, 4, 1))
     along = 2 - int(cost[::-1].argmin())
     axes = [along, *(axis for axis in (2, 1, 0) if axis != along)]
     turn = Reorientation(tuple(world.order[axis] for axis in axes), tuple(world.flips[axis] for axis in axes))
     stack = Stack(turn.grid(image.grid), turn.apply(image.voxels[0]), turn)
     extent = (stack.grid.spacing * stack.grid.shape)[1:]
-    if extent.min() < 20 or stack.grid.spacing[1:].max() > 4:
+    if extent.min() < 20 or stack.grid.spacing[1:].max() > _COARSEST:
         raise InputError(
             f"its slices measure {extent[1]:.4g} × {extent[0]:.4g} mm on {image.grid}; grading needs pixels "
-            "of at most 4 mm over at least 20 mm, so check the spacing and its unit"
+            f"of at most {_COARSEST:g} mm over at least 20 mm, so check the spacing and its unit"
         )
     return stack
 

@@ -118,7 +118,7 @@ def plan_straightening(image: Image, reference: int | None = None) -> Straighten
             meshes[piece.box[0].start + k] = (
                 both.real / stack.step.real + 1j * both.imag / stack.step.imag + corner
             )
-    reached += [_lifted(*both, piece.box) for both in meshes.values()]
+    reached += [_lifted(before, after, piece.box) for before, after in meshes.values()]
     points = np.concatenate(reached)
     extent = np.array([[0, 0], *([-part.min(), part.max() + 1] for part in (points.imag, points.real))])
     padding = np.maximum(np.ceil(extent).astype(int) - np.outer(stack.grid.shape, [0, 1]), 0)

@@ -87,7 +87,9 @@ def measure_edge(piece: Piece, curves: Sequence[tuple[int, np.ndarray, np.ndarra
     cancels the step from air, whatever the kernel, and leaves the step from rind to fat.
     """
     picked = curves[:: max(1, len(curves) // 16)]
-    rays = np.concatenate([profiles(piece.voxels[k], piece.step, *curve, _ACROSS) for k, *curve in picked])
+    rays = np.concatenate(
+        [profiles(piece.voxels[k], piece.step, points, inward, _ACROSS) for k, points, inward in picked]
+    )
     profile = np.median(rays, axis=0)
     blur = (piece.meat - AIR) / np.sqrt(2 * np.pi) / max(np.gradient(profile, _ACROSS).max(), 100)
     folded = (profile + profile[::-1] - profile[0])[None, _ACROSS >= 0]

@@ -54,15 +54,20 @@ def running_median(values: np.ndarray, reach: int) -> np.ndarray:
 
 
 def profiles(
-    pixels: np.ndarray, step: complex, starts: np.ndarray, directions: np.ndarray, distances: np.ndarray
+    pixels: np.ndarray,
+    step: complex,
+    starts: np.ndarray,
+    directions: np.ndarray | complex,
+    distances: np.ndarray,
 ) -> np.ndarray:
     """A (rows, columns) picture read linearly along rays, as (rays, distances). Its edges continue."""
-    directions = np.ascontiguousarray(np.broadcast_to(directions, starts.shape), complex)
     pixels, starts = (
-        np.require(pixels, np.int16 if pixels.dtype == np.int16 else np.float32, "CW"),
-        np.require(starts, complex, "CW"),
+        np.require(pixels, np.int16 if pixels.dtype == np.int16 else np.float32, ["C", "W"]),
+        np.require(starts, complex, ["C", "W"]),
     )
-    return _profiles(pixels, complex(step), starts, directions.copy(), np.array(distances, float))
+    return _profiles(
+        pixels, complex(step), starts, np.full(starts.shape, directions, complex), np.array(distances, float)
+    )
 
 
 @kernel

@@ -13,6 +13,7 @@ from shapeprior.carcass.grade import Grade
 from shapeprior.carcass.levels import HOUNSFIELD
 from shapeprior.report import charts
 from shapeprior.report.grading_pictures import LINE_COLOURS, TISSUE_COLOURS
+from shapeprior.report.labels import colour
 from shapeprior.report.page import picture_uri, write_page
 
 Row = Mapping[str, Any]
@@ -75,7 +76,7 @@ def write_report(path: Path, batch: Any, outcome_of: Callable[[str], Any]) -> No
     """All cases in a table, and the most doubtful ones, up to some hundreds, with slices and charts."""
     rows: list[dict[str, Any]] = []
     for case in batch.cases:
-        means = next(iter(outcome_of(case["case"]).tables.get("grades.csv", ())), {})
+        means: Row = next(iter(outcome_of(case["case"]).tables.get("grades.csv", ())), {})
         used = means["slices_used"] / means["slices"] if means else 0
         rows.append({**case, **{name: means[name] for name in HEADINGS if name in means}, "used": used})
     rows.sort(key=lambda row: (("failed", "check", "ok").index(row["status"]), row["used"]))
@@ -111,11 +112,12 @@ def _cases(rows: Sequence[Row], outcome_of: Callable[[str], Any]) -> Iterator[di
         figures = [
             (
                 charts.lines(positions, series, "z (mm)", label),
-                [(name, charts.colour(n)) for n, name in enumerate(series)],
+                [(name, colour(n)) for n, name in enumerate(series)],
             )
             for label, series in curves(slices).items()
         ]
-        figures.append((charts.bars(*outcome.details["histogram"], "HU", "soft tissue (%)"), []))
+        edges, shares = outcome.details["histogram"]
+        figures.append((charts.bars(edges, shares, "HU", "soft tissue (%)"), []))
         yield {
             **row,
             "means": outcome.tables["grades.csv"][0],

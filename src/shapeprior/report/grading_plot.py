@@ -4,9 +4,9 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 from shapeprior.carcass.grade import Grade
-from shapeprior.report.charts import colour
 from shapeprior.report.grading import curves, tissue_histogram
 from shapeprior.report.grading_pictures import shown_slices, side_by_side, slice_pictures
+from shapeprior.report.labels import colour
 
 
 def plot_grade(grade: Grade, title: str) -> Figure:
