@@ -63,13 +63,14 @@ def test_an_untidy_copy_is_the_same_training_set(tmp_path):
 
 def test_colour_pictures_with_colour_masks_give_colour_masks(tmp_path, organs, command):
     colours = np.array([(0, 0, 0), (255, 0, 0), (0, 200, 0), (0, 0, 255)], np.uint8)
+    rng = np.random.default_rng(0)
     for case in organs:
         scan = case.image.voxels[0].T
         green = np.uint8(255 * (scan - scan.min()) / np.ptp(scan))
-        noise = np.random.default_rng(0).integers(0, 255, green.shape, np.uint8)
+        red, blue = rng.integers(0, 255, (2, *green.shape), np.uint8)
         part = tmp_path / ("test" if case is organs[-1] else "train")
         for folder, pixels in (
-            ("images", np.dstack([noise, green, noise.T.reshape(green.shape)])),
+            ("images", np.dstack([red, green, blue])),
             ("labels", colours[case.labels.voxels.T]),
         ):
             (part / folder).mkdir(parents=True, exist_ok=True)
@@ -78,7 +79,8 @@ def test_colour_pictures_with_colour_masks_give_colour_masks(tmp_path, organs, c
     assert command("segment", tmp_path / "model", part / "images", "-o", tmp_path / "out").status == 0
     with PIL.Image.open(tmp_path / "out" / "labels" / f"{case.name}.png") as written:
         for value in (1, 2, 3):
-            assert dice(np.equal(written, colours[value]).all(-1), case.labels.voxels.T == value) > 0.8
+            true = np.transpose(case.labels.voxels == value)
+            assert dice(np.equal(written, colours[value]).all(-1), true) > 0.8
 
 
 def test_absent_labels_specks_cut_objects_and_a_thin_sheet_can_be_trained_on():

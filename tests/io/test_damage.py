@@ -1,5 +1,7 @@
 """A damaged file gives one clear error, or else a scan: never another exception."""
 
+import json
+
 import numpy as np
 import PIL.Image
 import pydicom
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 from shapeprior.errors import InputError
 from shapeprior.geometry.grid import Grid
 from shapeprior.geometry.image import Image, LabelMap
+from shapeprior.io.dataset import read_description
 from shapeprior.io.dicom.writing import write_segmentation
 from shapeprior.io.labels import read_labels
 from shapeprior.io.scans import find_scan, read_image
@@ -84,3 +87,23 @@ def test_any_text_is_a_table_or_an_input_error(tmp_path_factory, text):
         assert all(isinstance(row.number("x"), float) for row in read_table(path, ["x"]))
     except InputError as error:
         assert "any.csv" in str(error)
+
+
+JSON = st.recursive(
+    st.none() | st.integers(-1, 3) | st.sampled_from(["1", "liver", "ignore"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["1", "liver"]), inner),
+    max_leaves=4,
+)
+
+
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@given(JSON | st.fixed_dictionaries({"labels": JSON, "modality": JSON}))
+def test_any_dataset_json_gives_names_or_an_input_error(tmp_path_factory, content):
+    folder = tmp_path_factory.getbasetemp()
+    (folder / "dataset.json").write_text(json.dumps(content))
+    try:
+        assert all(isinstance(name, str) for name in read_description(folder).names.values())
+    except InputError as error:
+        assert "dataset.json" in str(error)
+    finally:
+        (folder / "dataset.json").unlink()

@@ -65,6 +65,15 @@ def test_contours_are_filled_by_name_and_keep_their_holes(tmp_path, oblique, sty
     assert np.array_equal(labels.voxels, RING)
 
 
+def test_a_cut_structure_set_is_refused(tmp_path, oblique):
+    path = structure_set(tmp_path / "a.dcm", oblique, {"box": [rectangle(1, 4, 1, 4, z) for z in range(4)]})
+    whole = path.read_bytes()
+    for length in range(0, len(whole), 3):
+        path.write_bytes(whole[:length])
+        with pytest.raises(InputError, match=r"a\.dcm"):
+            read_labels(path, oblique)
+
+
 def test_contours_of_another_scan_or_of_none_are_refused(tmp_path, oblique):
     path = structure_set(tmp_path / "a.dcm", oblique, {"far": [rectangle(1, 4, 1, 4, 50)]})
     for grid, message in (

@@ -135,7 +135,10 @@ def test_a_lost_origin_is_refused_with_both_extents(tmp_path, blob, origin, size
 
 
 def test_one_file_per_structure_gives_named_labels_and_reports_overlaps(tmp_path):
-    for case, masks in {"a": {"Liver": DISC, "cyst": TWO == 2, "aorta": X < 2}, "b": {"liver": DISC}}.items():
+    for case, masks in {
+        "a": {"Liver": DISC, "cyst": TWO == 2, "aorta": X < 2},
+        "b": {"b_liver": DISC},
+    }.items():
         (tmp_path / case).mkdir()
         for name, mask in masks.items():
             picture(tmp_path / case / f"{name}.png", mask * 255)

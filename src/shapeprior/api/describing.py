@@ -94,7 +94,7 @@ def _listed(source: ScanSource) -> Facts:
     try:
         grid = source.open().grid
     except InputError as error:
-        return {"case": source.name, "problem": str(error)}
+        return {"case": source.name, "size": None, "spacing_mm": None, "problem": str(error)}
     return {"case": source.name, "size": list(grid.shape), "spacing_mm": _geometry(grid)["spacing_mm"]}
 
 

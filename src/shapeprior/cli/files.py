@@ -66,6 +66,8 @@ def _text(value: object) -> str:
         return "\n".join(" ".join(f"{round(number, 4) + 0.0:10.4f}" for number in row) for row in value)
     if isinstance(value, list):
         return " × ".join(map(_text, value))
+    if isinstance(value, tuple):
+        return ", ".join(map(str, value)) or "-"
     if isinstance(value, bool):
         return "yes" if value else "no"
     return "-" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)

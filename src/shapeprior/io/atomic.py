@@ -27,8 +27,10 @@ def atomic_path(path: PathLike, scratch: PathLike | None = None) -> Iterator[Pat
     temporary = folder / f".partial-{secrets.token_hex(6)}{''.join(path.suffixes[-2:])[-16:]}"
     try:
         yield temporary
-        with temporary.open("r+b") as file:
-            os.fsync(file.fileno())
+        if path.exists():
+            # A power cut must not cost the old file. Waiting for new ones too would slow a batch.
+            with temporary.open("r+b") as file:
+                os.fsync(file.fileno())
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """Finding and reading label files."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -159,6 +160,12 @@ def _is_mask(path: Path) -> bool:
     return format_of(path) is not None or (path.is_file() and is_dicom(path))
 
 
+def _structure_name(path: Path) -> str:
+    """A mask's name, without its case's name at either end."""
+    case = re.escape(plain_name(path.parent.name))
+    return re.sub(rf"^{case}([-_. ]+|$)|[-_. ]+{case}$", "", plain_name(case_name(path))) or "structure"
+
+
 def _from_folder(
     folder: Path, grid: Grid | None, threshold: float | None, levels: np.ndarray | None
 ) -> Outline:
@@ -187,7 +194,7 @@ def _from_folder(
                     f"{path} has {len(labels.values)} labels; give each structure a file of its own"
                 )
             else:
-                yield plain_name(case_name(path)), None, labels.voxels != 0
+                yield _structure_name(path), None, labels.voxels != 0
 
     merged = from_structures(first.labels.grid, structures())
     return replace(merged, notes=(*dict.fromkeys(notes), *merged.notes))

@@ -8,6 +8,7 @@ from shapeprior.errors import InputError
 from shapeprior.geometry.grid import Grid
 from shapeprior.geometry.image import LabelMap
 from shapeprior.geometry.orientation import Reorientation
+from shapeprior.geometry.sampling import box_around
 
 # Corners that move by less than this many voxels leave every voxel nearest to its own counterpart.
 _ROUNDING = 0.45
@@ -20,7 +21,7 @@ def reordered(voxels: np.ndarray, grid: Grid, target: Grid) -> np.ndarray | None
     """
     if grid.ndim != target.ndim:
         return None
-    if not (grid.calibrated and target.calibrated):
+    if not (grid.calibrated and target.calibrated) or np.array_equal(grid.affine, target.affine):
         return voxels if grid.shape == target.shape else None
     turn = Reorientation.to_world_axes(Grid(grid.shape, np.linalg.solve(target.affine, grid.affine)))
     return turn.apply(voxels) if target.matches(turn.grid(grid), _ROUNDING) else None
@@ -61,5 +62,12 @@ def _inside(labels: LabelMap, target: Grid) -> bool:
 def _nearest(labels: LabelMap, target: Grid) -> np.ndarray:
     from scipy import ndimage
 
-    to_source = np.linalg.solve(labels.grid.affine, target.affine)
-    return ndimage.affine_transform(labels.voxels, to_source, 0, target.shape, order=0, mode="grid-constant")
+    voxels = np.zeros(target.shape, labels.voxels.dtype, order="F")
+    margin = 1 + labels.grid.spacing.max() / target.spacing
+    box = box_around(target, labels.grid.corners(), margin)
+    part = target.cropped(box)
+    to_source = np.linalg.solve(labels.grid.affine, part.affine)
+    voxels[box] = ndimage.affine_transform(
+        labels.voxels, to_source, 0, part.shape, order=0, mode="grid-constant"
+    )
+    return voxels

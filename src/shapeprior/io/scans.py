@@ -136,7 +136,9 @@ def _dicom(paths: list[Path], root: Path | None, whole_names: Collection[str]) -
         else:
             place, name = folder, folder.relative_to(root).parts[0] if root and nested else folder.name
         found.append(
-            _Found(ScanSource(name, series.paths, True, problem=series.problem), place, series.number)
+            _Found(
+                ScanSource(name, series.paths, True, problem=series.problem), place, series.number or "dicom"
+            )
         )
     return found
 

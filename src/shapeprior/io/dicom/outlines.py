@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pydicom
@@ -132,9 +132,9 @@ def _contoured(path: Path, grid: Grid) -> Iterator[tuple[str, int, list[_Patch]]
     """Regions that have closed contours. Points and open lines, such as an isocentre, outline nothing."""
     dataset = pydicom.dcmread(path, force=True)
     names = _names(dataset)
-    # The module after the contours is mandatory, so a file without it may have lost some of them.
-    if "RTROIObservationsSequence" not in dataset and len(dataset.ROIContourSequence) < len(names):
-        raise EOFError("some of its regions are missing")
+    contours: Any = dataset.get_item("ROIContourSequence")
+    if contours.is_raw and len(contours.value or b"") < contours.length:
+        raise EOFError("it ends within its contours")
     for region in dataset.ROIContourSequence:
         number, patches = int(region.ReferencedROINumber), []
         for contour in region.get("ContourSequence", ()):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, PngImagePlugin
+from PIL import ExifTags, Image, ImageFile, ImageOps, PngImagePlugin
 
 from shapeprior.errors import InputError
 from shapeprior.geometry.grid import Grid
@@ -56,7 +56,7 @@ def write(path: Path, grid: Grid, voxels: np.ndarray, names: Mapping[int, str], 
     Image.fromarray(pixels).save(path, compress_level=1, pnginfo=text)
 
 
-def _opened(path: Path) -> Image.Image:
+def _opened(path: Path) -> ImageFile.ImageFile:
     try:
         return Image.open(path, formats=_FORMATS)
     except Image.DecompressionBombError:
