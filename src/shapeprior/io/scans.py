@@ -1,8 +1,7 @@
 """Finding the scans among files and folders, and reading one."""
 
 import os
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,13 +9,12 @@ from pathlib import Path
 from shapeprior.errors import InputError
 from shapeprior.geometry.image import Image
 from shapeprior.io.atomic import PathLike
-from shapeprior.io.channels import MAX_UNDECLARED_CONTRASTS, Spacing
+from shapeprior.io.channels import Spacing
 from shapeprior.io.folders import distinct_names, plain_name, walk
 from shapeprior.io.formats.registry import case_name, format_of, suffix_of
-from shapeprior.io.opening import is_dicom, open_file, unknown_format
+from shapeprior.io.numbered import join_channels
+from shapeprior.io.opening import is_dicom, unknown_format
 from shapeprior.io.sources import ScanSource
-
-_CHANNEL = re.compile(r"(.+)_(\d{4})")
 
 
 @dataclass(frozen=True)
@@ -58,9 +56,7 @@ def find_scans(
         else:
             files.append(path)
     found += _dicom([path for path in files if _is_dicom(path)], None, ())
-    found += _channel_groups(
-        [path for path in dict.fromkeys(files) if not _is_dicom(path)], channels, whole_names
-    )
+    found += _files([path for path in dict.fromkeys(files) if not _is_dicom(path)], channels, whole_names)
     found = list({(item.source.paths, item.detail): item for item in found}.values())
     if not found:
         raise InputError("no scans were given; give scan files, a DICOM folder or a folder of scans")
@@ -143,60 +139,18 @@ def _dicom(paths: list[Path], root: Path | None, whole_names: Collection[str]) -
     return found
 
 
-def _channel_groups(files: list[Path], channels: int | None, whole_names: Collection[str]) -> list[_Found]:
-    """Files as scans, with CASE_0000, CASE_0001, … joined where they are the channels of one."""
-    families: dict[tuple[Path, str, str], dict[int, Path]] = defaultdict(dict)
-    single = []
-    for path in files:
-        match = _CHANNEL.fullmatch(case_name(path))
-        if match and plain_name(match[0]) not in whole_names:
-            families[path.parent, match[1], suffix_of(path)][int(match[2])] = path
-        else:
-            single.append(path)
-    joined = {key: family for key, family in families.items() if _are_channels(family, channels)}
-    counts = {key[0]: 0 for key, family in joined.items() if 0 in family}
-    for (folder, *_), family in joined.items():
-        if folder in counts:
-            counts[folder] = max(counts[folder], channels or max(family) + 1)
-    found = []
-    for key, family in families.items():
-        folder, name, suffix = key
-        if key not in joined or folder not in counts:
-            single += family.values()
-            continue
-        lacking = [f"{name}_{index:04}{suffix}" for index in range(counts[folder]) if index not in family]
-        problem = f"{folder / name} lacks the channel {', '.join(lacking)}; add it" if lacking else None
-        source = ScanSource(name, tuple(family[index] for index in sorted(family)), problem=problem)
-        found.append(_Found(source, folder / name, suffix.split(".")[1] if suffix else ""))
-    for path in single:
-        source = ScanSource(
-            case_name(path), (path,), problem=None if format_of(path) else _why_unusable(path)
+def _files(files: list[Path], channels: int | None, whole_names: Collection[str]) -> list[_Found]:
+    sources, others = join_channels(files, channels, whole_names)
+    for path in others:
+        sources.append(
+            ScanSource(case_name(path), (path,), problem=None if format_of(path) else _why_unusable(path))
         )
-        found.append(_Found(source, path, suffix_of(path)[1:].replace(".", "_")))
-    return found
+    return [_Found(s, s.paths[0], suffix_of(s.paths[0])[1:].replace(".", "_")) for s in sources]
 
 
 def _why_unusable(path: Path) -> str:
     return (
         unknown_format(path) if os.access(path, os.R_OK) else f"{path} may not be read; check its permissions"
-    )
-
-
-def _are_channels(family: dict[int, Path], channels: int | None) -> bool:
-    """Whether numbered files are one scan's channels, and not numbered scans."""
-    if max(family) >= (channels or 2 * MAX_UNDECLARED_CONTRASTS):
-        return False
-    first = family[min(family)]
-    if channels == 1:
-        return not first.with_name(first.name.replace("_0000.", "_0001.")).exists()
-    try:
-        stored = open_file(first)
-    except InputError:
-        return True
-    return (
-        len(family) == 1 == (channels or 1)
-        or stored.channels == 1
-        or (stored.meaning == "colour" and channels != 3)
     )
 
 
