@@ -1,31 +1,126 @@
-"""How far a result can be trusted."""
+"""How far a result can be trusted, judged against what the training scans gave."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
+from shapeprior.compiled import in_threads
 from shapeprior.evidence.evidence import Example
-from shapeprior.evidence.network import softmax
+from shapeprior.fitting.refinement import label_logits, strongest
 from shapeprior.geometry.image import Image
 from shapeprior.segmenter.result import Quality
 from shapeprior.segmenter.search import Finding, Search
+from shapeprior.segmenter.signs import Signs, overlap
 from shapeprior.storable import storable
+
+REHEARSALS = 4
+OPTIMISM = 0.8
 
 
 @storable("doubt")
 @dataclass(frozen=True, eq=False)
 class Doubt:
+    """The `usual` signs on training scans, and the Dice that was lost on them. Masks alone give neither."""
+
+    usual: Signs | None = None
+    usual_loss: float = 0.0
+
     @classmethod
     def learn(cls, search: Search, examples: Sequence[Example], rng: np.random.Generator) -> Doubt:
-        return cls()
+        if not examples:
+            return cls()
+        chosen = [examples[index] for index in rng.permutation(len(examples))[:REHEARSALS]]
+        signs, losses = zip(*in_threads(lambda example: _rehearsed(search, example), chosen), strict=True)
+        *measures, _ = np.median([astuple(each) for each in signs], 0).tolist()
+        always_present = sum(
+            np.all(
+                [
+                    example.distances.values.reshape(-1, search.shape.label_count).min(0) < 0
+                    for example in examples
+                ],
+                0,
+            )
+        )
+        return cls(Signs(*measures, int(always_present)), float(np.median(losses)))
 
     def quality(self, search: Search, finding: Finding, logits: Image, shape_labels: np.ndarray) -> Quality:
         """Judge the final `logits`, given the labels of the fitted shape alone on the same grid."""
-        probabilities = softmax(logits.voxels.reshape(logits.channels, -1).T.copy())
-        chosen = probabilities == probabilities.max(1, keepdims=True)
-        return Quality(
-            float(np.mean((2 * (probabilities * chosen).sum(0) / (probabilities + chosen).sum(0))[1:]))
-        )
+        bare_shape = np.array_equal(strongest(logits.voxels), shape_labels)
+        if bare_shape:
+            logits, shape_labels = label_logits(finding.scene, finding.placement, finding.observation)
+        signs = Signs.of(finding.scene, logits, shape_labels, finding.score)
+        loss = self._loss(signs)
+        doubts = [*self._unlike_training(signs, loss), *_implausible(finding, signs, loss)]
+        if bare_shape:
+            loss = float(np.hypot(loss, 0.8 * signs.disagreement))
+        # Far below its usual score, the locator has probably found something else.
+        found = np.clip(self._score_share(signs) / 0.3 - 1, 0, 1)
+        return Quality(float(found * max(0, 1 - loss)), tuple(doubts))
+
+    def _loss(self, signs: Signs) -> float:
+        """The Dice expected to be lost.
+
+        A network is trained on distorted samples, so on its own clean scans it is better than it
+        believes. The more so, the more it has memorised them, and the worse it is than it believes on others.
+        """
+        if self.usual is None:
+            return signs.suspicion
+        modesty = (self.usual.unsureness + 0.002) / (self.usual_loss + 0.002)
+        floor = (self.usual_loss + 0.002) / (self.usual.suspicion + 0.002)
+        return signs.suspicion * max(min(modesty, 2) ** OPTIMISM, floor)
+
+    def _score_share(self, signs: Signs) -> float:
+        known = self.usual is not None and self.usual.score > 0 and np.isfinite(signs.score)
+        return signs.score / self.usual.score if self.usual and known else 1.0
+
+    def _unlike_training(self, signs: Signs, loss: float) -> list[str]:
+        if (usual := self.usual) is None:
+            return []
+        edge, grain = (signs.edge + 0.03) / (usual.edge + 0.03), (signs.grain + 0.03) / (usual.grain + 0.03)
+        reasons = {
+            "nothing in the scan looks much like the object": self._score_share(signs) < 0.62,
+            "the scan leaves the outline unusually uncertain": signs.unsureness
+            > 1.35 * usual.unsureness + 0.025,
+            "the outline follows much weaker edges than in training": edge < 0.45,
+            "the object is much smoother than in the training scans": grain < 0.45,
+            "the object is much noisier than in the training scans": grain > 2,
+            "a label that every training scan has was not found": signs.label_count < usual.label_count,
+            "the outline strays far from any shape that the model knows": loss
+            > 1.5 * self._loss(usual) + 0.07,
+        }
+        return [reason for reason, holds in reasons.items() if holds]
+
+
+def _implausible(finding: Finding, signs: Signs, loss: float) -> list[str]:
+    coefficients, frame = finding.placement.coefficients, finding.scene.frame
+    reasons = {
+        "no object was found": signs.label_count == 0,
+        "another place in the scan matches about as well": finding.rival > 0.9,
+        "the shape is extreme": coefficients @ coefficients > 2.5 * len(coefficients) + 9,
+        "the object's size is far from those in training": abs(np.log(finding.placement.pose.scale))
+        > frame.scale_range + 0.25,
+        "the expected Dice is low": loss > 0.35,
+    }
+    return [reason for reason, holds in reasons.items() if holds]
+
+
+def _rehearsed(search: Search, example: Example) -> tuple[Signs, float]:
+    """Segment a training scan like any other: its signs, and the Dice that was lost."""
+    finding = search.find(example.scene.scan)
+    logits, shape_labels = label_logits(finding.scene, finding.placement, finding.observation)
+    truth, found = example.labels, strongest(logits.voxels)
+    # Compared at the voxels of the truth, whose box holds all of the object.
+    first, last = logits.grid.to_index(truth.grid.corners()[[0, -1]])
+    rows = [
+        np.linspace(*ends).round().astype(int) for ends in zip(first, last, truth.grid.shape, strict=True)
+    ]
+    found = np.pad(found, 1)[
+        np.ix_(*(row.clip(-1, size) + 1 for row, size in zip(rows, found.shape, strict=True)))
+    ]
+    known = ... if truth.known is None else truth.known
+    return Signs.of(finding.scene, logits, shape_labels, finding.score), 1 - overlap(
+        truth.voxels[known], found[known]
+    )
