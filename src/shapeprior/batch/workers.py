@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import (
     FIRST_COMPLETED,
     BrokenExecutor,
@@ -58,7 +58,9 @@ def choose_workers(jobs: int | None, scheduler: str | None, cases: int, largest_
     return partial(_local_processes, max(1, min(jobs, cases)))
 
 
-def completed(function: Callable[[T], R], items: Sequence[T], opener: Opener) -> Iterator[tuple[T, R | None]]:
+def completed(
+    function: Callable[[T], R], items: Sequence[T], opener: Opener
+) -> Generator[tuple[T, R | None], None, None]:
     """Each item with its result, as they finish; None where it killed its worker.
 
     A death takes innocent items with it, so each item that was lost gets one more try, alone.

@@ -3,12 +3,11 @@
 import atexit
 import gc
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
+from shapeprior.cli import files, grading, outlining, segmenting, shapes
 from shapeprior.errors import InputError
 
 app = typer.Typer(
@@ -19,9 +18,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module, name in (("segmenting", None), ("grading", None), ("files", None), ("shapes", "shapes")):
-    if find_spec(f"shapeprior.cli.{module}"):
-        app.add_typer(import_module(f"shapeprior.cli.{module}").app, name=name)
+for commands in (segmenting, grading, outlining, files):
+    app.add_typer(commands.app)
+app.add_typer(shapes.app, name="shapes")
 
 
 def _show_version(asked: bool) -> None:

@@ -51,14 +51,14 @@ def scatter(
     marks += [
         f'<circle cx="{across[i]:.1f}" cy="{up[i]:.1f}" r="3.5" opacity=".8" fill="{escape(fills[i])}">'
         f"<title>{'' if names is None else escape(names[i])}</title></circle>"
-        for i in np.flatnonzero(np.isfinite(across) & np.isfinite(up))
+        for i in np.flatnonzero(np.isfinite(across) & np.isfinite(up)).tolist()
     ]
     return axes.around("".join(marks))
 
 
 def lines(x: ArrayLike, series: Mapping[str, ArrayLike], x_label: str, y_label: str) -> Markup:
     """One curve for each series, the nth in `colour(n)`. A value that is not finite leaves a gap."""
-    axes = _Axes(x, list(series.values()), x_label, y_label)
+    axes = _Axes(x, np.array(list(series.values()), float), x_label, y_label)
     marks = []
     for index, (name, values) in enumerate(series.items()):
         across, up = axes.x(x), axes.y(values)
