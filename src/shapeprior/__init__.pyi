@@ -18,6 +18,7 @@ from .api.shapes.landmarks import read_landmarks as read_landmarks
 from .api.shapes.landmarks import write_landmarks as write_landmarks
 from .api.shapes.pca import shape_pca as shape_pca
 from .api.shapes.quality import shape_quality as shape_quality
+from .api.suggesting import suggest as suggest
 from .api.validating import crossval as crossval
 from .batch.runner import Batch as Batch
 from .errors import InputError as InputError

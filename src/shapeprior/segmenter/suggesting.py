@@ -1,0 +1,71 @@
+"""Choosing the scans whose outlines would teach a model most."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from shapeprior.evidence.scan import Scan
+from shapeprior.geometry.grid import Box
+from shapeprior.geometry.image import Image
+from shapeprior.geometry.orientation import canonical
+from shapeprior.geometry.sampling import Field, bounding_box, box_around
+from shapeprior.segmenter.segmenter import Segmenter
+
+_SIDE = {2: 20, 3: 8}
+# A scan that fails outright may show something else, so it counts for no more than a poor one.
+_MOST_LOSS = 0.4
+
+
+def impression(image: Image, segmenter: Segmenter | None) -> tuple[np.ndarray, float | None]:
+    """A short description of how a scan looks, and the Dice expected on it.
+
+    With a model it describes the object that was found; without, all that is not dark.
+    """
+    scan = Scan.of(canonical(image)[0])
+    if segmenter is None:
+        overview = _reduced(scan, None)
+        lit = overview.voxels.mean(0) >= 0.3 * overview.voxels.mean(0).max()
+        return _thumbnail(
+            scan, box_around(scan.grid, overview.grid.cropped(bounding_box(lit)).corners())
+        ), None
+    result = segmenter.segment(image)
+    box = box_around(scan.grid, image.grid.cropped(result.box).corners())
+    return _thumbnail(scan, box), result.quality.expected_dice
+
+
+def ranking(descriptions: np.ndarray, expected_dice: np.ndarray | None) -> list[int]:
+    """All scans, best first: each next one is the most like those that no earlier one resembles.
+
+    This is greedy facility location. Scans on which the model does poorly weigh more.
+    """
+    centred = descriptions - descriptions.mean(0)
+    lengths = (centred**2).sum(1)
+    gaps = np.maximum(lengths[:, np.newaxis] + lengths - 2 * centred @ centred.T, 0)
+    likeness = np.exp(-gaps / (gaps.mean() + 1e-12)).astype(np.float32)
+    weights = np.ones(len(gaps))
+    if expected_dice is not None:
+        weights = np.minimum(1 - expected_dice, _MOST_LOSS) ** 2 + 1e-6
+        # An outline helps most with the faults of scans that are as hard as its own.
+        likeness *= (weights / weights.max()).astype(np.float32)[:, np.newaxis] ** 0.5
+    covered, gains, order = np.zeros(len(gaps), np.float32), likeness @ weights, []
+    while len(order) < len(gaps):
+        # Gains only fall, so a stale one that still leads after its update is the best.
+        best = int(gains.argmax())
+        gains[best] = np.maximum(likeness[best] - covered, 0) @ weights
+        if gains[best] >= gains.max():
+            order.append(best)
+            covered, gains[best] = np.maximum(covered, likeness[best]), -1
+    return order
+
+
+def _reduced(scan: Scan, box: Box | None) -> Image:
+    shape = np.array(scan.grid.shape if box is None else scan.grid.cropped(box).shape)
+    return scan.part(np.maximum(shape // _SIDE[len(shape)], 1), box)
+
+
+def _thumbnail(scan: Scan, box: Box) -> np.ndarray:
+    part, side = _reduced(scan, box), _SIDE[scan.grid.ndim]
+    lattice = np.indices((side,) * part.grid.ndim).reshape(part.grid.ndim, -1).T / (side - 1)
+    points = part.grid.to_world(lattice * (np.array(part.grid.shape) - 1))
+    values = Field(part.grid, np.moveaxis(part.voxels, 0, -1)).at(points)
+    return ((values - values.mean(0)) / (values.std(0) + 1e-3)).ravel()
