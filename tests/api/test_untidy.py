@@ -66,7 +66,7 @@ def test_colour_pictures_with_colour_masks_give_colour_masks(tmp_path, organs, c
     rng = np.random.default_rng(0)
     for case in organs:
         scan = case.image.voxels[0].T
-        green = np.uint8(255 * (scan - scan.min()) / np.ptp(scan))
+        green = np.uint8(255.0 * (scan - scan.min()) / np.ptp(scan))
         red, blue = rng.integers(0, 255, (2, *green.shape), np.uint8)
         part = tmp_path / ("test" if case is organs[-1] else "train")
         for folder, pixels in (
