@@ -20,7 +20,7 @@ def cheapest_path(
     Moving k positions between rows adds `move_costs[k]`, and longer moves are impossible. `start`
     and `end` fix the first and last position. A `closed` path also moves from its last row to its first.
     """
-    costs, moves = np.require(costs, float, "CW"), np.array(move_costs, float)
+    costs, moves = np.array(costs, float, order="C"), np.array(move_costs, float)
     positions = np.arange(costs.shape[1])
     never = 2 * len(costs) * (np.abs(costs).max() + np.abs(moves).max()) + 1
 
