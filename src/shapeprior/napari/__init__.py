@@ -1,0 +1,1 @@
+"""The napari plugin: outline, train, segment and correct in one window."""
