@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -83,12 +83,20 @@ class Search:
 
     def _candidates(self, scan: Scan, start: Pose | None) -> list[Candidate]:
         if isinstance(self.template, ContrastTemplate):
-            if start is None:
-                return self.template.locate(scan)
-            start = self.template.nudged(scan, start)
-        if start is not None:
+            if start is not None:
+                return [Candidate(self.template.nudged(scan, start), np.nan)]
+            found = self.template.locate(scan)
+        elif start is not None:
             return [Candidate(start, np.nan)]
-        return self.template.locate(self.evidence.survey(scan), self.frame.upright(scan.grid))
+        else:
+            found = self.template.locate(self.evidence.survey(scan), self.frame.upright(scan.grid))
+        return [replace(each, pose=self._midway(scan, each.pose)) for each in found]
+
+    def _midway(self, scan: Scan, pose: Pose) -> Pose:
+        """An object that runs through the scan matches anywhere along its length, but is centred halfway."""
+        through = self.frame.open_sides.all(1)
+        index = np.where(through, (np.array(scan.grid.shape) - 1) / 2, scan.grid.to_index(pose.translation))
+        return replace(pose, translation=scan.grid.to_world(index)) if through.any() else pose
 
     def _tried(self, scan: Scan, pose: Pose, plan: Round) -> tuple[Scene, Placement]:
         placement = Placement.of_mean(self.shape, pose)
