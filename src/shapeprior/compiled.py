@@ -123,3 +123,12 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Map in order over all cores. How the work is split must not depend on their number."""
     with ThreadPoolExecutor(thread_count()) as pool:
         return list(pool.map(function, items))
+
+
+def alongside(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
+    """Run `first` in this thread, and `second` beside it if there is another core."""
+    if thread_count() == 1:
+        return first(), second()
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(second)
+        return first(), other.result()
