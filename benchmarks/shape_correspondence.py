@@ -14,7 +14,7 @@ from shapeprior.geometry.boundary import boundary_mesh
 from shapeprior.geometry.grid import Grid
 from shapeprior.geometry.mesh_distance import MeshSearch
 from shapeprior.phantoms.bones import Bone
-from shapeprior.shapes.correspondence.registration import folded_cells
+from shapeprior.shapes.correspondence.settling import folded_cells
 from shapeprior.shapes.sparse_coding import farthest_points
 
 POINTS = 482
@@ -52,9 +52,7 @@ def bones():
             )
             row[f"{name}: CPU s"] = f"{seconds:.1f}"
         rows.append(row)
-    print(
-        "Target: within 0.6 mm, closer than pycpd and twice as fast. Only our time includes reading the masks.\n"
-    )
+    print("Target: within 0.6 mm, closer than pycpd and twice as fast. Only our time includes meshing.\n")
     print_markdown(rows)
 
 

@@ -41,33 +41,36 @@ def agreement(rng):
     )
 
 
-def by_geomstats(points):
-    """Its Fréchet mean and logs in Kendall's space, then the quickest exact PCA of those."""
+def by_geomstats(points, tolerance):
+    """The seconds for its Fréchet mean and tangent PCA in Kendall's space, and their results."""
     np.trapz = np.trapezoid  # noqa: NPY201 (geomstats 2.8 imports the name that NumPy 2.4 dropped)
     from geomstats.geometry.pre_shape import PreShapeSpace
     from geomstats.learning.frechet_mean import FrechetMean
+    from geomstats.learning.pca import TangentPCA
 
     start = time.process_time()
     preshapes = PreShapeSpace(*points.shape[1:])
     preshapes.equip_with_group_action("rotations")
     preshapes.equip_with_quotient()
-    shapes, estimator = preshapes.projection(points), FrechetMean(preshapes.quotient)
-    estimator.optimizer.epsilon = 1e-12
+    shapes = preshapes.projection(points)
+    estimator = FrechetMean(preshapes.quotient)
+    estimator.optimizer.epsilon = tolerance
     mean = estimator.fit(shapes).estimate_
-    logs = preshapes.quotient.metric.log(shapes, mean).reshape(len(points), -1)
-    variances, vectors = np.linalg.eigh(logs @ logs.T)
-    modes = vectors.T @ logs
-    return time.process_time() - start, mean, 100 * variances[::-1] / variances.sum(), modes
+    pca = TangentPCA(preshapes.quotient).fit(shapes, base_point=mean)
+    return time.process_time() - start, mean, 100 * pca.explained_variance_ratio_
 
 
 def speed(rng):
     modes = rng.normal(size=(20, 482, 3)) * (0.08 * 0.8 ** np.arange(20))[:, None, None]
     points = rng.normal(size=(482, 3)) * [1.5, 1, 0.7] + np.tensordot(rng.normal(size=(1000, 20)), modes, 1)
     points = posed(points + 0.01 * rng.normal(size=points.shape), rng)
-    seconds, mean, percent, _ = by_geomstats(points)
-    start = time.process_time()
-    ours = shape_pca(points)
-    own = time.process_time() - start
+    own = seconds = rough = np.inf
+    for _ in range(7):
+        rough = min(rough, by_geomstats(points, 1e-4)[0])
+        theirs, mean, percent = by_geomstats(points, 1e-12)
+        start = time.process_time()
+        ours = shape_pca(points)
+        own, seconds = min(own, time.process_time() - start), min(seconds, theirs)
     with tempfile.TemporaryDirectory() as folder:
         write_landmarks(points, table := Path(folder, "shapes.csv"))
         command = run(*SHAPEPRIOR, "shapes", "pca", table, "-o", Path(folder, "out"), threads=1)
@@ -77,6 +80,7 @@ def speed(rng):
         "ratio (target 2)": f"{seconds / own:.1f}",
         "between the means, rad": f"{space.distance(ours.mean, mean):.1e}",
         "gap in percent variance": f"{np.abs(ours.percent_variance[:50] - percent[:50]).max():.1e}",
+        "ratio at its default tolerance": f"{rough / own:.1f}",
         "whole command, from CSV": f"{command.cpu_seconds:.1f}",
     }
     print_markdown([row])

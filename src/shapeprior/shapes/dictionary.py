@@ -11,7 +11,7 @@ import numpy as np
 
 from shapeprior.shapes import kendall_space as space
 from shapeprior.shapes.alignment import AlignedShapes
-from shapeprior.shapes.explicit import MOST_MODES, ExplicitModel, Surface, TrainingPoints
+from shapeprior.shapes.explicit import KEPT_VARIANCE, MOST_MODES, ExplicitModel, Surface, TrainingPoints
 from shapeprior.shapes.sparse_coding import Dictionary
 from shapeprior.storable import storable
 
@@ -91,11 +91,13 @@ class DictionaryModel(ExplicitModel):
 
 
 def _by_usefulness(logs: np.ndarray, tangents: np.ndarray) -> np.ndarray:
-    """The atoms that differ from the mean, each explaining most of what those before it leave."""
-    remaining, order = np.flatnonzero(np.linalg.norm(logs, axis=1) > 1e-6).tolist(), []
-    while remaining:
-        units = logs[remaining] / (np.linalg.norm(logs[remaining], axis=1, keepdims=True) + 1e-9)
-        best = int(((units @ tangents.T) ** 2).sum(axis=1).argmax())
-        order.append(remaining.pop(best))
-        logs = logs - np.outer(logs @ units[best], units[best])
+    """As many atoms as explain `KEPT_VARIANCE`, each explaining most of what those before it leave."""
+    order: list[int] = []
+    unexplained = total = (tangents**2).sum()
+    while len(order) < len(logs) and unexplained > (1 - KEPT_VARIANCE) * total + 1e-12:
+        units = logs / (np.linalg.norm(logs, axis=1, keepdims=True) + 1e-9)
+        gains = ((units @ tangents.T) ** 2).sum(axis=1)
+        gains[order] = -1
+        order.append(best := int(gains.argmax()))
+        logs, unexplained = logs - np.outer(logs @ units[best], units[best]), unexplained - gains[best]
     return np.array(order, int)

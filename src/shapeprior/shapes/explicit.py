@@ -23,6 +23,7 @@ from shapeprior.shapes.alignment import AlignedShapes
 from shapeprior.shapes.model import Pullback, ShapeModel
 from shapeprior.storable import storable
 
+KEPT_VARIANCE = 0.99
 MOST_MODES = 15
 
 

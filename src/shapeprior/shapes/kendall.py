@@ -10,11 +10,9 @@ import numpy as np
 
 from shapeprior.shapes import kendall_space as space
 from shapeprior.shapes.alignment import AlignedShapes
-from shapeprior.shapes.explicit import MOST_MODES, ExplicitModel, Surface, TrainingPoints
+from shapeprior.shapes.explicit import KEPT_VARIANCE, MOST_MODES, ExplicitModel, Surface, TrainingPoints
 from shapeprior.shapes.tangent_pca import TangentPCA
 from shapeprior.storable import storable
-
-KEPT_VARIANCE = 0.99
 
 
 @storable("kendall")

@@ -14,7 +14,10 @@ def _norm(shapes: np.ndarray) -> np.ndarray:
 
 
 def _inner(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.einsum("...kd,...kd", first, second)[..., np.newaxis, np.newaxis]
+    first, second = (
+        each.reshape(*each.shape[:-2], 1, each.shape[-2] * each.shape[-1]) for each in (first, second)
+    )
+    return first @ second.mT
 
 
 def centred(points: np.ndarray) -> np.ndarray:
@@ -29,7 +32,8 @@ def centroid_size(points: np.ndarray) -> np.ndarray:
 
 def preshape(points: np.ndarray) -> np.ndarray:
     points = centred(points)
-    return points / _norm(points)
+    points /= _norm(points)
+    return points
 
 
 def best_rotation(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
@@ -48,14 +52,10 @@ def best_pose(moving: np.ndarray, fixed: np.ndarray) -> Pose:
     return Pose(rotation, scale, fixed.mean(axis=0) - scale * rotation @ moving.mean(axis=0))
 
 
-def _arc(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    # From the chord, because the arccosine loses half the digits of a small angle.
-    return 2 * np.arcsin(np.minimum(_norm(first - second) / 2, 1.0))
-
-
 def distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The Riemannian distance between the shapes of preshapes, from 0 to π/2."""
-    return _arc(first, align(second, first))[..., 0, 0]
+    # From the chord, because the arccosine loses half the digits of a small angle.
+    return 2 * np.arcsin(_norm(align(second, first) - first)[..., 0, 0] / 2)
 
 
 def exp(base: np.ndarray, tangent: np.ndarray) -> np.ndarray:
@@ -74,11 +74,11 @@ def exp_pullback(base: np.ndarray, tangent: np.ndarray, gradient: np.ndarray) ->
 
 def log(base: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The shortest tangent from `base` to the shape of `target`, which is first turned onto it."""
-    target = align(target, base)
-    angle = _arc(base, target)
-    target -= np.cos(angle) * base
-    target /= np.sinc(angle / np.pi)
-    return target
+    tangent = align(target, base)
+    cosine = _inner(base, tangent)
+    tangent -= cosine * base
+    tangent /= np.sinc(np.arctan2(_norm(tangent), cosine) / np.pi)
+    return tangent
 
 
 def geodesic(start: np.ndarray, end: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -102,7 +102,7 @@ def frechet_mean(preshapes: np.ndarray, weights: np.ndarray | None = None) -> np
         rotations = nearest_rotation(products)
         angles = np.arccos(np.clip(_inner(products, rotations), -1, 1))
         pulls = weights[..., np.newaxis, np.newaxis] / np.sinc(angles / np.pi) * rotations
-        previous, mean = mean, preshape(rows.T @ pulls.reshape(*weights.shape[:-1], -1, ndim))
-        if _norm(mean - previous).max() < 1e-12:
+        previous, mean = mean, preshape((pulls.reshape(*weights.shape[:-1], -1, ndim).mT @ rows).mT)
+        if _norm(mean - previous).max() < 1e-10:
             break
     return mean

@@ -100,7 +100,7 @@ class Specimens:
         if missing not in MISSING_RULES:
             raise InputError(f"there is no rule '{missing}' for missing points; use {some(MISSING_RULES)}")
         self._refuse_flawed()
-        absent = np.isnan(self.points[..., 0] + self.points[..., 1] + self.points[..., -1])
+        absent = np.isnan(self.points @ np.ones(self.ndim))
         specimens = self._completed(absent, missing) if absent.any() else self
         if len(specimens.landmarks) < 3:
             raise InputError(f"{len(specimens.landmarks)} landmarks have no shape; give at least three")
@@ -109,12 +109,12 @@ class Specimens:
         return specimens
 
     def _refuse_flawed(self) -> None:
-        flat = self.points.reshape(len(self), -1)
-        largest = np.fmax.reduce(np.abs(flat), axis=1)
+        across = np.ascontiguousarray(self.points.mT)
+        low, high = np.fmin.reduce(across, axis=2), np.fmax.reduce(across, axis=2)
+        largest = np.fmax(-low, high).max(axis=1)
         if (wild := largest > 1e100).any():
             raise InputError(f"specimen {self.named(wild)} has an infinite or huge coordinate; correct it")
-        across = np.ascontiguousarray(self.points.mT)
-        spread = np.fmax.reduce(np.fmax.reduce(across, axis=2) - np.fmin.reduce(across, axis=2), axis=1)
+        spread = (high - low).max(axis=1)
         several = np.isfinite(across[:, 0]).sum(axis=1) > 1
         if (collapsed := several & (spread <= 1e-12 * largest + 1e-100)).any():
             raise InputError(

@@ -35,13 +35,13 @@ class TangentPCA:
         mean = space.frechet_mean(preshapes) if mean is None else mean
         tangents = space.log(mean, preshapes).reshape(len(points), -1)
         wide = len(tangents) < tangents.shape[1]
-        squares, vectors = np.linalg.eigh(tangents @ tangents.T if wide else tangents.T @ tangents)
-        keep = np.flatnonzero(squares > max(1e-12 * squares[-1], _LEAST_DEVIATION**2))[::-1]
-        lengths, vectors = np.sqrt(squares[keep]), vectors.T[keep]
-        modes = vectors @ tangents / lengths[:, np.newaxis] if wide else vectors
+        squares, vectors = np.linalg.eigh(tangents @ tangents.T if wide else tangents.T @ tangents, "U")
+        count = np.count_nonzero(squares > max(1e-12 * squares[-1], _LEAST_DEVIATION**2))
+        lengths, vectors = np.sqrt(squares[::-1][:count]), vectors.T[::-1][:count]
         # Signs follow the most extreme score, which no change of pose alters.
-        scores = vectors if wide else modes @ tangents.T
-        modes *= np.sign(np.take_along_axis(scores, np.abs(scores).argmax(axis=1, keepdims=True), axis=1))
+        scores = vectors if wide else vectors @ tangents.T
+        signs = np.where(scores.max(axis=1) >= -scores.min(axis=1), 1.0, -1.0)[:, np.newaxis]
+        modes = (signs / lengths[:, np.newaxis] * vectors) @ tangents if wide else signs * vectors
         return cls(mean, modes.reshape(-1, *mean.shape), lengths / np.sqrt(max(len(points) - 1, 1)))
 
     @property

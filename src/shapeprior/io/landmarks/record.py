@@ -33,8 +33,8 @@ def gathered(records: Sequence[Record]) -> Specimens:
     if not records:
         raise InputError("it holds no specimens; give a file with landmarks")
     _refuse_mixtures(records)
-    orders = Counter(record.landmarks or numbered(len(record.points)) for record in records)
     if all(record.landmarks for record in records):
+        orders = Counter(record.landmarks or () for record in records)
         landmarks = tuple(dict.fromkeys(name for order, _ in orders.most_common() for name in order))
         if all(name.isdecimal() and len(name) < 10 for name in landmarks):
             landmarks = tuple(sorted(landmarks, key=int))
@@ -50,7 +50,8 @@ def gathered(records: Sequence[Record]) -> Specimens:
         own = record.landmarks
         by_name = own is not None and own != landmarks and set(own) <= place.keys()
         rows[[place[name] for name in own or ()] if by_name else slice(None)] = record.points
-    points[np.isnan(points).any(axis=2)] = np.nan
+    if (unknown := np.isnan(points)).any():
+        points[unknown.any(axis=2)] = np.nan
     columns = dict.fromkeys(column for record in records for column in record.traits)
     traits = {column: tuple(record.traits.get(column, "") for record in records) for column in columns}
     return Specimens(tuple(record.name for record in records), landmarks, points, traits)

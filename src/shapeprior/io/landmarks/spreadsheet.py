@@ -42,7 +42,7 @@ def read(path: Path) -> list[Record]:
 def _by_point(rows: list[Row], only_name: str) -> list[Record]:
     key = _name_column(rows[0])
     axes = "xyz" if any(row.get("z") for row in rows) else "xy"
-    points = np.array([_numbers(rows, axis, key) for axis in axes]).T
+    points = np.column_stack([_numbers(rows, axis, key) for axis in axes])
     places: dict[str, list[int]] = defaultdict(list)
     name = only_name
     for index, row in enumerate(rows):
@@ -86,9 +86,11 @@ def _numbers(rows: Sequence[Row], column: str, key: str | None = None) -> list[f
     numbers = []
     for row in rows:
         try:
-            numbers.append(math.nan if row[column].lower() in _BLANK else row.number(column))
+            numbers.append(row.number(column))
         except InputError as error:
-            raise InputError(f"{error} (specimen {row[key]})" if key else str(error)) from None
+            if row[column].lower() not in _BLANK:
+                raise InputError(f"{error} (specimen {row[key]})" if key else str(error)) from None
+            numbers.append(math.nan)
     return numbers
 
 

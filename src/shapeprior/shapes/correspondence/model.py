@@ -19,19 +19,13 @@ from shapeprior.geometry.case import Case
 from shapeprior.geometry.image import LabelMap
 from shapeprior.geometry.mesh import Mesh
 from shapeprior.geometry.mesh_distance import MeshSearch
-from shapeprior.geometry.pose import Pose
+from shapeprior.geometry.pose import Pose, nearest_rotation
 from shapeprior.progress import Progress, silent
 from shapeprior.shapes import kendall_space as space
 from shapeprior.shapes.correspondence import templates
 from shapeprior.shapes.correspondence.boundaries import Boundary, label_meshes
-from shapeprior.shapes.correspondence.registration import (
-    Template,
-    fit_points,
-    fit_warp,
-    folded_cells,
-    rough_poses,
-    settle,
-)
+from shapeprior.shapes.correspondence.registration import Template, fit_points, fit_warp, rough_poses
+from shapeprior.shapes.correspondence.settling import folded_cells, settle
 from shapeprior.shapes.correspondence.warps import WarpBasis
 from shapeprior.storable import storable
 
@@ -200,7 +194,8 @@ def _first_template(
     middle = warps.mean(axis=0)
     meshes = {v: m.moved(m.vertices + first.basis.at(m.vertices) @ middle) for v, m in sorted(meshes.items())}
     mesh, labels = templates.even_mesh(meshes, count)
-    frame = templates.unit_frame(mesh.vertices)
+    usual_turn = nearest_rotation(np.sum([pose.rotation for pose in poses], axis=0))
+    frame = replace(templates.unit_frame(mesh.vertices), rotation=usual_turn.T)
     mesh = mesh.moved(frame.to_model(mesh.vertices))
     template = Template(mesh, labels, WarpBasis.covering(mesh.vertices, roughness))
     return template, *_rebased(template, fitted, frame.to_model(first.warped(middle)))

@@ -84,49 +84,6 @@ def fit_points(template: Template, observed: Points, smooth: np.ndarray) -> np.n
     return smooth + moves
 
 
-def settle(mesh: Mesh, labels: np.ndarray, observed: Points) -> np.ndarray:
-    """The vertices put on the boundary itself, and spread out wherever that folds the mesh."""
-    present = np.isin(labels, observed.labels)
-    vertices, facing = mesh.vertices.copy(), mesh.normals.copy()
-    loose = np.ones(len(vertices), bool)
-    for attempt in range(60):
-        # A fold that persists is worse than a point a little off the boundary.
-        if attempt < 40:
-            moving = np.flatnonzero(loose & present)
-            partners = observed[observed.match(Points(vertices[moving], facing[moving], labels[moving]))]
-            offsets = vertices[moving] - partners.positions
-            offsets -= np.vecdot(offsets, partners.normals)[:, np.newaxis] * partners.normals
-            # The tangent plane stands for the boundary only close to its point.
-            lengths = np.linalg.norm(offsets, axis=1, keepdims=True) + 1e-12
-            vertices[moving] = partners.positions + offsets * np.minimum(1, observed.gap / lengths)
-            facing[moving] = partners.normals
-        loose = np.zeros(len(vertices), bool)
-        loose[mesh.cells[folded_cells(mesh, vertices, facing if attempt < 40 else None)]] = True
-        if not loose.any():
-            break
-        for _ in range(attempt % 40 // 10):
-            loose |= mesh.neighbour_mean @ loose > 0
-        vertices[loose] += 0.6 * (mesh.neighbour_mean @ vertices - vertices)[loose]
-        facing[loose] = unit_vectors(mesh.neighbour_mean @ facing + facing)[loose]
-    return vertices
-
-
-def folded_cells(mesh: Mesh, vertices: np.ndarray, outward: np.ndarray | None = None) -> np.ndarray:
-    """Which cells lie back over a neighbour, in a groove sharper than 45°. Every pleat has one.
-
-    Given each vertex's `outward` direction, cells that face against it and ridges as sharp count too.
-    """
-    normals, (first, second) = unit_vectors(mesh.moved(vertices).area_vectors), mesh.touching_cells.T
-    sharp = mesh.touching_cells[np.vecdot(normals[first], normals[second]) < -0.707]
-    if outward is None:
-        centres = vertices[mesh.cells[sharp]].mean(axis=2)
-        sharp = sharp[np.vecdot(normals[sharp[:, 0]], centres[:, 1] - centres[:, 0]) > -1e-12]
-        return np.isin(np.arange(len(normals)), sharp)
-    folded = np.vecdot(normals, outward[mesh.cells].sum(axis=1)) <= 0
-    folded[sharp] = True
-    return folded
-
-
 def _springs(
     model: Points, observed: Points, few: Points, slide: float
 ) -> tuple[np.ndarray, np.ndarray, float]:

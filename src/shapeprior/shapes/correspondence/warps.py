@@ -11,7 +11,7 @@ from shapeprior.shapes.sparse_coding import farthest_points
 from shapeprior.storable import storable
 
 # Standard deviations, in radii, of shifts, linear terms and quadratic terms.
-_POLYNOMIAL_DEVIATIONS = (0.2, 0.15, 0.06)
+_POLYNOMIAL_DEVIATIONS = (0.2, 0.12, 0.05)
 _BUMPS = (12, 40)
 
 
