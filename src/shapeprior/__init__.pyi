@@ -1,13 +1,16 @@
 from .api.checking import check as check
 from .api.describing import info as info
-from .api.grading import calibrate as calibrate
 from .api.grading import grade as grade
 from .api.grading import grade_all as grade_all
-from .api.grading import phantom as phantom
-from .api.grading import straighten as straighten
+from .api.grading_middles import phantom as phantom
+from .api.grading_middles import straighten as straighten
+from .api.grading_training import calibrate as calibrate
+from .api.grading_training import train_tissue as train_tissue
 from .api.model import Model as Model
 from .api.model import load as load
 from .api.model import train as train
+from .api.outlining import outline as outline
+from .api.outlining import solid as solid
 from .api.result import Result as Result
 from .api.scoring import score as score
 from .api.shapes.correspondence import correspond as correspond
@@ -20,6 +23,7 @@ from .api.shapes.pca import shape_pca as shape_pca
 from .api.shapes.quality import shape_quality as shape_quality
 from .api.suggesting import suggest as suggest
 from .api.validating import crossval as crossval
+from .api.workspace import Workspace as Workspace
 from .batch.runner import Batch as Batch
 from .errors import InputError as InputError
 from .evaluation.study import Scores as Scores

@@ -4,103 +4,101 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from shapeprior.compiled import kernel
+from shapeprior.compiled import alongside, kernel
 from shapeprior.evidence.network import Network, rectify, softmax
 
-Draw = Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray]]
-"""Fresh float32 rows, and each one's class."""
+Samples = tuple[np.ndarray, np.ndarray]
+"""Rows of float32 features, and the class of each."""
 
 BATCH = 512
-RATE = 0.004
-MODE = "adam"
-DAMP = 0.03
-DECAY = 0.3
+RATE = 0.015
 MOMENTUM = 0.9
+DAMPING = 0.03
+DECAY = 0.03
 
 
-class Learner:
-    def __init__(self, sizes: Sequence[int], rng: np.random.Generator) -> None:
-        self.layers = [
-            np.vstack([rng.normal(0, np.sqrt(1 / inputs), (inputs, outputs)), np.zeros(outputs)]).astype(
-                np.float32
-            )
-            for inputs, outputs in itertools.pairwise(sizes)
-        ]
-        self.first = [np.zeros_like(layer) for layer in self.layers]
-        self.second = [np.zeros_like(layer) for layer in self.layers]
-        self.cov = [None] * len(self.layers)
-        self.pre = [None] * len(self.layers)
-        self.steps = 0
+def train_network(
+    draw: Callable[[], Samples],
+    hidden: Sequence[int],
+    classes: int,
+    rounds: int,
+    rng: np.random.Generator,
+    report: Callable[[int, int], None] | None = None,
+) -> Network:
+    """Minimise cross-entropy on `rounds` fresh draws. Each is made while the one before is studied."""
+    samples = draw()
+    layers = [_Layer(*sizes, rng) for sizes in itertools.pairwise([samples[0].shape[1], *hidden, classes])]
+    rates = RATE * np.interp(np.linspace(0, 1, rounds + 1), [0, 0.03, 1], [0.1, 1, 0])
+    for number, span in enumerate(itertools.pairwise(rates), 1):
+        _, samples = alongside(partial(_study, layers, samples, span, rng), draw)
+        if report:
+            report(number, rounds)
+    return Network(tuple(layer.weights for layer in layers))
 
-    def study(self, rows, classes, rates, rng):
-        order = rng.permutation(len(rows))
-        count = len(rows) // BATCH
-        loss = 0
-        for i, rate in enumerate(np.linspace(*rates, count, endpoint=False)):
-            batch = order[i * BATCH : (i + 1) * BATCH]
-            loss += self.step(rows[batch], classes[batch], rate, i == 0)
-        return loss / count
 
-    def step(self, rows, classes, rate, refresh):
-        self.steps += 1
-        inputs = [rows]
-        for layer in self.layers[:-1]:
-            inputs.append(inputs[-1] @ layer[:-1])
-            rectify(inputs[-1], layer[-1])
-        error = softmax(inputs[-1] @ self.layers[-1][:-1] + self.layers[-1][-1])
-        loss = -np.log(error[np.arange(len(rows)), classes]).mean() if refresh else 0
-        error[np.arange(len(rows)), classes] -= 1
-        error *= np.float32(1 / len(rows))
-        bias = error.sum(0)
-        for depth in reversed(range(len(self.layers))):
-            layer = self.layers[depth]
-            gradient = np.empty_like(layer)
-            np.matmul(inputs[depth].T, error, out=gradient[:-1])
-            gradient[-1] = bias
-            if depth:
-                error = error @ layer[:-1].T
-                bias = _gate(error, inputs[depth])
-            if refresh and MODE != "adam":
-                x = np.column_stack([inputs[depth], np.ones(len(rows), np.float32)])
-                c = x.T @ x / len(x)
-                self.cov[depth] = c = c if self.cov[depth] is None else 0.7 * self.cov[depth] + 0.3 * c
-                d = c + DAMP * np.trace(c) / len(c) * np.eye(len(c), dtype=np.float32)
-                if MODE == "foof":
-                    self.pre[depth] = np.linalg.inv(d).astype(np.float32)
-                else:
-                    w, v = np.linalg.eigh(d)
-                    self.pre[depth] = ((v / np.sqrt(w)) @ v.T).astype(np.float32)
-            if MODE == "adam":
-                layer -= _adam(gradient, self.first[depth], self.second[depth], rate, self.steps, MOMENTUM)
-            elif MODE == "white":
-                p = self.pre[depth]
-                layer -= p @ _adam(
-                    p @ gradient, self.first[depth], self.second[depth], rate, self.steps, MOMENTUM
-                )
-            elif MODE == "foof":
-                m = self.first[depth]
-                m *= np.float32(MOMENTUM)
-                m += gradient
-                u = self.pre[depth] @ m
-                n = np.sqrt(np.maximum(np.einsum("ij,ij->j", u, m), 0)) + 1e-12
-                layer -= u * (np.float32(rate * 10) / n)
-            elif MODE == "muon":
-                m = self.first[depth]
-                m *= np.float32(MOMENTUM)
-                m += gradient
-                p = self.pre[depth]
-                u = p @ (m * np.float32(MOMENTUM) + gradient)
-                u /= np.linalg.norm(u) + 1e-12
-                for _ in range(4):
-                    a = u.T @ u
-                    u = 3.4445 * u + u @ (-4.775 * a + 2.0315 * a @ a)
-                layer -= p @ u * np.float32(rate * 10)
-            if DECAY:
-                layer *= np.float32(1 - DECAY * rate)
-        return loss
+def gradients(network: Network, rows: np.ndarray, classes: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each layer, its inputs and the gradient of the mean cross-entropy in its weights."""
+    inputs = [rows]
+    for layer in network.layers[:-1]:
+        inputs.append(inputs[-1] @ layer[:-1])
+        rectify(inputs[-1], layer[-1])
+    error = softmax(inputs[-1] @ network.layers[-1][:-1] + network.layers[-1][-1])
+    error[np.arange(len(rows)), classes] -= 1
+    error *= np.float32(1 / len(rows))
+    by_bias, result = np.ones(len(rows), np.float32) @ error, []
+    for layer, seen in zip(network.layers[::-1], inputs[::-1], strict=True):
+        gradient = np.empty_like(layer)
+        np.matmul(seen.T, error, out=gradient[:-1])
+        gradient[-1] = by_bias
+        result.append((seen, gradient))
+        if seen is not rows:
+            error = error @ layer[:-1].T
+            by_bias = _gate(error, seen)
+    return result[::-1]
+
+
+class _Layer:
+    """Descends with momentum in the coordinates in which its inputs are white.
+
+    Neighbouring intensities are strongly correlated, and this needs about a third of Adam's steps.
+    """
+
+    def __init__(self, inputs: int, outputs: int, rng: np.random.Generator) -> None:
+        self.weights = np.zeros((inputs + 1, outputs), np.float32)
+        self.weights[:-1] = rng.normal(0, inputs**-0.5, (inputs, outputs))
+        self._velocity = np.zeros_like(self.weights)
+        self._moments = self._whitening = np.zeros((inputs + 1, inputs + 1), np.float32)
+
+    def watch(self, inputs: np.ndarray) -> None:
+        inputs = np.column_stack([inputs, np.ones(len(inputs), np.float32)])
+        fresh = inputs.T @ inputs / np.float32(len(inputs))
+        self._moments = 0.7 * self._moments + 0.3 * fresh if self._moments.any() else fresh
+        floor = DAMPING * self._moments.diagonal().mean() * np.eye(len(fresh), dtype=np.float32)
+        self._whitening = np.linalg.inv(self._moments + floor)
+
+    def step(self, gradient: np.ndarray, rate: float) -> None:
+        self._velocity *= np.float32(MOMENTUM)
+        self._velocity += gradient
+        _move(self.weights, self._whitening @ self._velocity, self._velocity, rate, 1 - DECAY * rate)
+
+
+def _study(
+    layers: list[_Layer], samples: Samples, rates: tuple[float, float], rng: np.random.Generator
+) -> None:
+    (rows, classes), network = samples, Network(tuple(layer.weights for layer in layers))
+    batches = rng.permutation(len(rows)).reshape(-1, BATCH)
+    for number, rate in enumerate(np.linspace(*rates, len(batches), endpoint=False)):
+        batch = batches[number]
+        for layer, (inputs, gradient) in zip(
+            layers, gradients(network, rows.take(batch, 0), classes[batch]), strict=True
+        ):
+            if number == 0:
+                layer.watch(inputs)
+            layer.step(gradient, rate)
 
 
 @kernel
@@ -116,20 +114,16 @@ def _gate(error: np.ndarray, activations: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _adam(gradient, first, second, rate, step, momentum):
-    g, m, v = gradient.reshape(-1), first.reshape(-1), second.reshape(-1)
-    scale = np.float32(rate * np.sqrt(1 - 0.99**step) / (1 - momentum**step))
-    for i in range(len(g)):
-        value = g[i] + np.float32(1e-12)
-        m[i] += np.float32(1 - momentum) * (value - m[i])
-        v[i] += np.float32(0.01) * (value * value - v[i])
-        g[i] = scale * m[i] / (np.sqrt(v[i]) + np.float32(1e-8))
-    return gradient
-
-
-def train_network(draw: Draw, sizes: Sequence[int], rounds: int, rng: np.random.Generator) -> Network:
-    learner = Learner(sizes, rng)
-    rates = RATE * np.interp(np.linspace(0, 1, rounds + 1), [0, 0.03, 1], [0.1, 1, 0])
-    for span in itertools.pairwise(rates):
-        learner.study(*draw(rng), span, rng)
-    return Network(tuple(learner.layers))
+def _move(weights: np.ndarray, direction: np.ndarray, velocity: np.ndarray, rate: float, kept: float) -> None:
+    """Change each unit's output by `rate`, as a root mean square over its inputs."""
+    lengths = np.zeros(weights.shape[1], np.float32)
+    for i in range(weights.shape[0]):
+        for j in range(weights.shape[1]):
+            lengths[j] += direction[i, j] * velocity[i, j]
+    for j in range(weights.shape[1]):
+        lengths[j] = rate / (np.sqrt(max(lengths[j], np.float32(0))) + 1e-7)
+    for i in range(weights.shape[0]):
+        for j in range(weights.shape[1]):
+            weights[i, j] = np.float32(kept) * weights[i, j] - lengths[j] * direction[i, j]
+            # A unit that is always off would otherwise fade into the slow subnormal numbers.
+            velocity[i, j] = velocity[i, j] if abs(velocity[i, j]) > 1e-12 else np.float32(0)

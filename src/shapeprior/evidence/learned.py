@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import ClassVar, Self
 
 import numpy as np
 
-from shapeprior.evidence.augmentation import GROUP, Variation
-from shapeprior.evidence.descent import train_network
+from shapeprior.compiled import alongside, serial_blas
+from shapeprior.evidence.augmentation import GROUP, Variation, mixed_draw
+from shapeprior.evidence.descent import Samples, train_network
 from shapeprior.evidence.evidence import Evidence, Example, Observation, Scene
+from shapeprior.evidence.features import Features
 from shapeprior.evidence.locator import Locator
 from shapeprior.evidence.network import Network, softmax
+from shapeprior.evidence.pyramid import Pyramid
 from shapeprior.evidence.scan import Scan
-from shapeprior.evidence.stencil import Stencil
 from shapeprior.geometry.frame import Frame
 from shapeprior.geometry.image import Image
 from shapeprior.geometry.pose import Pose
@@ -24,40 +26,25 @@ from shapeprior.progress import Progress
 from shapeprior.storable import storable
 
 HIDDEN = (128, 96, 64)
-ROUNDS = 50
-ROUND_SAMPLES = 16_384
-CASES_PER_ROUND = 8
+ROUNDS = 60
+"""For ten cases. More cases are studied for longer."""
 VARIATION = Variation(
-    turn=0.25, scale=0.12, stretch=0.12, gain=0.25, offset=0.25, curve=0.15, ramp=0.3, noise=0.15
+    turn=0.25, scale=0.12, stretch=0.12, bend=0.1, gain=0.25, offset=0.25, curve=0.15, ramp=0.3, noise=0.15
 )
-SHIFT = 0.08
-POOL = 100_000
+SHIFT, ROUGH_SHIFT = 0.09, 0.25
+"""How far a sample's place is moved, in radii, in a settled and in a rough frame."""
+ROUGH_SHARE = 0.3
 BAND = 2.5
-FLOOR = 0.03
-INTERPOLATED = 2
-NEIGHBOURS = (1, 3)
-DARK = 0.75
-BALANCE = 0.0
-USE_COORD = 1.0
-USE_DIST = 1.0
-ROUGH = 0.3
-TTA = 1
-TT = 0.15
-WARP = 0.1
-FLIP = 0.0
-ROUGH_SHIFT = 0.25
-ZJ = 0.2
-TAIL = 0.0
+BALANCE = 0.5
+_POOL = 100_000
 
 
 @storable("learned")
 @dataclass(frozen=True, eq=False)
 class LearnedEvidence(Evidence):
-    frame: Frame
-    mean_shape: Field
-    stencil: Stencil
+    features: Features
     network: Network
-    locator: Locator | None
+    locator: Locator
 
     shape_weight: ClassVar[float] = 0.001
 
@@ -70,124 +57,94 @@ class LearnedEvidence(Evidence):
         rng: np.random.Generator,
         progress: Progress,
     ) -> Self:
-        stencil = Stencil.of(frame, frame.voxel, frame.levels, INTERPOLATED, NEIGHBOURS)
-        label_count = mean_shape.values.shape[-1]
-        blank = cls(frame, mean_shape, stencil, Network(()), None)
-        channels = examples[0].scene.image.channels
-        width = blank.width(channels)
-        pools = [_pool(example, frame, rng) for example in examples]
-        levels = [blank.contrast(example.scene, example.pose) for example in examples]
+        features = Features.of(frame, mean_shape, rng)
+        drawing, learning, locating = rng.spawn(3)
 
-        def draw(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-            rows = np.empty((CASES_PER_ROUND, ROUND_SAMPLES // CASES_PER_ROUND, width), np.float32)
-            classes = np.empty(rows.shape[:2], np.intp)
-            groups = rows.shape[1] // GROUP
-            for part, case in enumerate(np.resize(rng.permutation(len(examples)), CASES_PER_ROUND)):
-                scene, pose = examples[case].scene, examples[case].pose
-                voxels = pools[case][rng.integers(len(pools[case]), size=rows.shape[1])]
-                maps = VARIATION.maps(frame, groups, rng)
-                rough = np.repeat(rng.random(groups) < ROUGH, GROUP)
-                offsets = stencil.offsets @ (pose.linear @ maps).mT
-                if WARP:
-                    u = stencil.offsets / np.abs(stencil.offsets).max()
-                    q = (u[:, :, None] * u[:, None, :]).reshape(len(u), -1) * np.abs(stencil.offsets).max()
-                    offsets += (
-                        q
-                        @ (
-                            rng.normal(0, WARP, (groups, q.shape[1], frame.ndim))
-                            * (frame.spacing == frame.voxel)
-                        )
-                        @ pose.linear.T
-                    )
-                places = pose.to_model(scene.grid.to_world(voxels)).reshape(groups, GROUP, -1)
-                places = places.reshape(-1, frame.ndim)
-                doubt = (
-                    np.where(rough, ROUGH_SHIFT, SHIFT)[:, None] * frame.radius
-                    + (frame.spacing - frame.voxel) * ZJ
-                )
-                places += (
-                    doubt
-                    * rng.standard_normal(places.shape)
-                    * np.exp(TAIL * rng.standard_normal((len(places), 1)))
-                )
-                rows[part, :, -1] = rough
-                blank.fill(
-                    rows[part],
-                    scene,
-                    voxels,
-                    offsets,
-                    places.reshape(-1, frame.ndim),
-                    levels[case],
-                    rng.random(groups) < DARK,
-                )
-                classes[part] = examples[case].labels.voxels[tuple(voxels.T)]
-            flat = rows.reshape(-1, width)
-            VARIATION.vary_contrast(flat, stencil, channels, rng)
-            return flat, classes.ravel()
+        def network() -> Network:
+            lessons = [
+                _Lesson(example, features, edge_too=number % 3 == 0)
+                for number, example in enumerate(examples)
+            ]
+            width = features.width(examples[0].scene.scan.image.channels)
 
-        first, second = rng.spawn(2)
-        locator = Locator.learn(examples, frame, label_count, first)
-        network = train_network(draw, (width, *HIDDEN, 1 + label_count), ROUNDS, second)
-        return replace(blank, network=network, locator=locator)
+            def draw() -> Samples:
+                return mixed_draw(
+                    lambda case, rows: lessons[case].fill(rows, drawing), len(lessons), width, drawing
+                )
+
+            rounds = round(ROUNDS * np.clip(len(examples) / 10, 0.6, 6) ** 0.7)
+            report = partial(progress, "Learning the evidence")
+            return train_network(draw, HIDDEN, 1 + features.label_count, rounds, learning, report)
+
+        with serial_blas():
+            return cls(
+                features,
+                *alongside(network, partial(Locator.learn, examples, frame, features.label_count, locating)),
+            )
 
     def survey(self, scan: Scan) -> Image:
         return self.locator.survey(scan)
 
     def observe(
-        self, scene: Scene, pose: Pose, voxels: np.ndarray, occupancy: np.ndarray, rough: bool = False
+        self, scene: Scene, pose: Pose, voxels: np.ndarray, occupancy: np.ndarray, rough: bool
     ) -> Observation:
         return _Opinion(self, scene, pose, voxels, rough)
 
-    def width(self, channels: int) -> int:
-        return channels * len(self.stencil) + self.frame.ndim + self.mean_shape.values.shape[-1] + 1
 
-    def contrast(self, scene: Scene, pose: Pose) -> tuple[np.ndarray, np.ndarray]:
-        """Each channel's mean and spread in and just around the object."""
-        voxels = scene.grid.to_index(pose.to_world(self._vicinity)).round().astype(int)
-        clipped = voxels.clip(0, np.array(scene.grid.shape) - 1)
-        seen = (voxels == clipped).all(1)
-        values = scene.image.voxels[(slice(None), *(clipped[seen] if seen.any() else clipped).T)]
-        return values.mean(1), values.std(1) + np.float32(0.01)
+@dataclass(frozen=True, eq=False)
+class _Lesson:
+    """One case as a source of samples. With `edge_too`, its scan is also shown without darkness around it."""
 
-    def fill(self, rows, scene, voxels, offsets, places, contrast, dark_outside) -> None:
-        self.stencil.read(scene.pyramid, voxels, offsets, rows, dark_outside)
-        points, ndim = len(self.stencil), self.frame.ndim
-        for channel, (mean, spread) in enumerate(zip(*contrast, strict=True)):
-            block = rows[:, channel * points : (channel + 1) * points]
-            block -= mean
-            block *= 1 / spread
-            np.clip(block, -5, 5, out=block)
-        first = scene.image.channels * points
-        rows[:, first : first + ndim] = places * (1.5 * USE_COORD / self.frame.radius)
-        rows[:, first + ndim : -1] = (
-            np.tanh(self.mean_shape.at(places) * (2 / self.frame.reach)) * 2 * USE_DIST
+    example: Example
+    features: Features
+    edge_too: bool
+
+    def fill(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        scene, pose, frame = self.example.scene, self.example.pose, self.features.frame
+        voxels = self._pool[rng.integers(_POOL, size=len(rows))]
+        offsets = VARIATION.offsets(self.features.stencil, frame, len(rows) // GROUP, rng) @ pose.linear.T
+        # The true pose is never known as well as in training, least of all across thick slices.
+        rough = rng.random(len(rows)) < ROUGH_SHARE
+        errors = np.where(rough, ROUGH_SHIFT, SHIFT)[:, np.newaxis] * frame.radius + 0.2 * (
+            frame.spacing - frame.voxel
         )
+        places = pose.to_model(scene.grid.to_world(voxels)) + errors * rng.standard_normal(errors.shape)
+        pyramid = self._continued if self.edge_too and rng.random() < 0.6 else scene.pyramid
+        self.features.fill(rows, pyramid, voxels, offsets, self._contrast, places, rough)
+        VARIATION.vary_contrast(rows, self.features.stencil, pyramid.channels, rng)
+        return self.example.labels.voxels[tuple(voxels.T)]
 
     @cached_property
-    def _vicinity(self) -> np.ndarray:
-        near = np.argwhere(self.mean_shape.values.min(-1) < self.frame.reach / 3)
-        return self.mean_shape.grid.to_world(near[np.random.default_rng(0).integers(len(near), size=2000)])
+    def _contrast(self) -> np.ndarray:
+        return self.features.contrast(self.example.scene, self.example.pose)
+
+    @cached_property
+    def _continued(self) -> Pyramid:
+        scene = self.example.scene
+        return Pyramid.of(scene.image, scene.frame.levels, scene.voxel, scene.slice_axis, dark_outside=False)
+
+    @cached_property
+    def _pool(self) -> np.ndarray:
+        """Voxels to learn from: most near an outline, and small labels more than their share."""
+        labels, field, frame = self.example.labels, self.example.distances, self.features.frame
+        distances = resampled(np.moveaxis(field.values, -1, 0), field.grid, labels.grid).reshape(
+            self.features.label_count, -1
+        )
+        distances /= np.float32(self.example.pose.scale)
+        gaps = np.abs(distances)
+        near = np.exp(gaps * np.float32(-1 / (BAND * frame.voxel)))
+        totals = near.sum(1, keepdims=True)
+        near *= np.minimum(totals.mean() / totals, 20) ** BALANCE * (distances.min(1, keepdims=True) < 0)
+        weights = near.max(0) + 0.03 * np.exp(gaps.min(0) * np.float32(-1 / frame.reach))
+        weights *= distances.min(0) < 1.3 * frame.reach
+        if labels.known is not None:
+            weights *= labels.known.ravel()
+        running = np.cumsum(weights, dtype=float)
+        chosen = np.searchsorted(running, (np.arange(_POOL) + 0.5) * (running[-1] / _POOL))
+        return np.column_stack(np.unravel_index(chosen, labels.grid.shape)).astype(np.int32)
 
 
-def _pool(example: Example, frame: Frame, rng: np.random.Generator) -> np.ndarray:
-    """Voxels to learn from, most of them near an outline."""
-    distances = resampled(
-        np.moveaxis(example.distances.values, -1, 0), example.distances.grid, example.labels.grid
-    ) / np.float32(example.pose.scale)
-    gap = np.abs(distances)
-    near = np.exp(-gap / (BAND * frame.voxel))
-    total = near.reshape(len(near), -1).sum(1)
-    near *= np.expand_dims((total.mean() / (total + 1)) ** BALANCE, tuple(range(1, near.ndim)))
-    weights = (near.max(0) + FLOOR * np.exp(-gap.min(0) / frame.reach)) * (
-        distances.min(0) < 1.3 * frame.reach
-    )
-    if example.labels.known is not None:
-        weights *= example.labels.known
-    total = np.cumsum(weights, dtype=float)
-    chosen = np.searchsorted(total, (np.arange(POOL) + 0.5) * (total[-1] / POOL))
-    return np.column_stack(np.unravel_index(chosen, weights.shape)).astype(np.int32)
-
-
+@dataclass(frozen=True, eq=False)
 class _Opinion(Observation):
     """The network's probabilities in one frame.
 
@@ -195,36 +152,31 @@ class _Opinion(Observation):
     soft outline pays more for reaching into sure background than it gains inside a thin object.
     """
 
-    def __init__(
-        self, evidence: LearnedEvidence, scene: Scene, pose: Pose, voxels: np.ndarray, rough: bool
-    ) -> None:
-        self.rough = rough
-        self.evidence, self.scene, self.pose, self.voxels = evidence, scene, pose, voxels
-        self.contrast = evidence.contrast(scene, pose)
+    evidence: LearnedEvidence
+    scene: Scene
+    pose: Pose
+    voxels: np.ndarray
+    rough: bool
 
     def energy(self, occupancy: np.ndarray) -> tuple[float, np.ndarray]:
         return float(np.vdot(occupancy, self._costs)), self._costs
 
     def log_probabilities(self, voxels: np.ndarray) -> np.ndarray:
-        evidence, scene = self.evidence, self.scene
-        if TTA > 1:
-            r = np.random.default_rng(0)
-            M = replace(VARIATION, turn=TT, scale=TT / 3, stretch=TT / 2).maps(evidence.frame, TTA // 2, r)
-            return np.log(softmax(np.mean([self._once(voxels, m) for m in [*M, *np.linalg.inv(M)]], 0)))
-        return self._once(voxels, np.eye(evidence.frame.ndim))
-
-    def _once(self, voxels, m):
-        evidence, scene = self.evidence, self.scene
-        offsets = (evidence.stencil.offsets @ (self.pose.linear @ m).T)[np.newaxis]
-        places = self.pose.to_model(scene.grid.to_world(voxels))
-        logits = np.empty((len(voxels), evidence.network.layers[-1].shape[1]), np.float32)
-        for start in range(0, len(voxels), 1024):
-            some = slice(start, start + 1024)
-            rows = np.empty((len(voxels[some]), evidence.width(scene.image.channels)), np.float32)
-            evidence.fill(rows, scene, voxels[some], offsets, places[some], self.contrast, np.ones(1, bool))
-            rows[:, -1] = self.rough
-            logits[some] = evidence.network.logits(rows)
+        features, pyramid = self.evidence.features, self.scene.pyramid
+        offsets = (features.stencil.offsets @ self.pose.linear.T)[np.newaxis]
+        places = self.pose.to_model(pyramid.grid.to_world(voxels))
+        logits = np.empty((len(voxels), 1 + features.label_count), np.float32)
+        # In parts that stay in the processor's cache.
+        for start in range(0, len(voxels), 768):
+            some = slice(start, start + 768)
+            rows = np.empty((len(voxels[some]), features.width(pyramid.channels)), np.float32)
+            features.fill(rows, pyramid, voxels[some], offsets, self._contrast, places[some], self.rough)
+            logits[some] = self.evidence.network.logits(rows)
         return np.log(softmax(logits))
+
+    @cached_property
+    def _contrast(self) -> np.ndarray:
+        return self.evidence.features.contrast(self.scene, self.pose)
 
     @cached_property
     def _costs(self) -> np.ndarray:

@@ -15,16 +15,20 @@ from shapeprior.geometry.smoothing import smoothed
 class Pyramid:
     """`planes` is (levels × channels, voxels + 1). Level k suits reading every 2^k voxels.
 
-    The last entry of each plane is dark, and stands for everything outside the image.
+    With `dark_outside`, the image lies in darkness, exactly as if it had been padded; the last entry
+    of each plane stands for that. Otherwise its edge continues outward.
     """
 
     grid: Grid
     planes: np.ndarray
     channels: int
     slice_axis: int | None
+    dark_outside: bool
 
     @classmethod
-    def of(cls, image: Image, levels: int, voxel: float, slice_axis: int | None) -> Pyramid:
+    def of(
+        cls, image: Image, levels: int, voxel: float, slice_axis: int | None, dark_outside: bool = True
+    ) -> Pyramid:
         """Nothing is smoothed along `slice_axis`."""
         grid = image.grid
         planes = np.zeros((levels, image.channels, image.voxels[0].size + 1), np.float32)
@@ -32,5 +36,7 @@ class Pyramid:
         for level in range(1, levels):
             reaches = 2 ** (level - 1) * voxel / grid.spacing * (np.arange(grid.ndim) != slice_axis)
             for finer, coarser in zip(planes[level - 1], planes[level], strict=True):
-                coarser[:-1] = smoothed(finer[:-1].reshape(grid.shape), reaches).ravel()
-        return cls(grid, planes.reshape(levels * image.channels, -1), image.channels, slice_axis)
+                coarser[:-1] = smoothed(finer[:-1].reshape(grid.shape), reaches, dark_outside).ravel()
+        return cls(
+            grid, planes.reshape(levels * image.channels, -1), image.channels, slice_axis, dark_outside
+        )

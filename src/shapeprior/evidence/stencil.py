@@ -12,16 +12,13 @@ from shapeprior.evidence.pyramid import Pyramid
 from shapeprior.geometry.frame import Frame
 from shapeprior.storable import storable
 
-EXTRA = 0
-STEP = (1, 1.7, 3, 5.5, 11, 22)
-
 
 @storable("stencil")
 @dataclass(frozen=True, eq=False)
 class Stencil:
     """Points at model-frame `offsets`, each read from one of a pyramid's `levels`.
 
-    Points on the first `interpolated` levels are read linearly; on smoother ones the nearest voxel will do.
+    The first `interpolated` points are read linearly; on smoother levels the nearest voxel will do.
     """
 
     offsets: np.ndarray
@@ -30,50 +27,35 @@ class Stencil:
 
     @classmethod
     def of(
-        cls, frame: Frame, voxel: float, levels: int, interpolated: int, neighbour_levels: tuple[int, ...]
+        cls, frame: Frame, steps: np.ndarray, neighbour_levels: tuple[int, ...], interpolated: int
     ) -> Stencil:
-        """3 × 3 (× 3) points at steps of 1, 2, 4... voxels; with thick slices, some on each neighbour."""
+        """3 × 3 (× 3) points at each level's step; with thick slices, some levels on each neighbour too."""
         flat = frame.ndim - frame.sliced
         cube = np.zeros((3**flat, frame.ndim))
         cube[:, :flat] = list(itertools.product([0, -1, 1], repeat=flat))
-        parts = [(cube[min(level, 1) :] * voxel * STEP[level], level) for level in range(levels)]
-        if EXTRA:
-            parts.insert(1, (cube[np.abs(cube).sum(1) <= EXTRA][1:] * voxel * 2, 0))
+        parts = [(cube[min(level, 1) :] * step, level) for level, step in enumerate(steps)]
         if frame.sliced:
-            across = np.array([0, 0, max(frame.spacing[-1], voxel)])
-            chosen = sorted({min(level, levels - 1) for level in neighbour_levels})
-            parts += [
-                (cube * voxel * 2**level + side * across, level) for level in chosen for side in (-1, 1)
-            ]
+            across = np.array([0, 0, max(frame.spacing[-1], steps[0])])
+            # Neighbours come last, where no point is interpolated.
+            chosen = sorted({min(level, len(steps) - 1) for level in neighbour_levels})
+            parts += [(cube * steps[level] + side * across, level) for level in chosen for side in (-1, 1)]
         return cls(
             np.concatenate([offsets for offsets, _ in parts]),
             np.concatenate([np.full(len(offsets), level) for offsets, level in parts]),
-            interpolated,
+            sum(len(offsets) for offsets, _ in parts[:interpolated]),
         )
 
     def __len__(self) -> int:
         return len(self.levels)
 
-    @property
-    def depth(self) -> int:
-        return int(self.levels.max()) + 1
-
-    def read(
-        self,
-        pyramid: Pyramid,
-        voxels: np.ndarray,
-        offsets: np.ndarray,
-        rows: np.ndarray,
-        dark_outside: np.ndarray,
-    ) -> None:
+    def read(self, pyramid: Pyramid, voxels: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> None:
         """Fill the first channels × points columns of `rows`, one row for each of the voxel indices.
 
         The voxels fall into equal groups, each with its own world `offsets` (groups, points, ndim).
-        Outside the image a group sees darkness, or else the nearest voxel.
         """
         grid, lead = pyramid.grid, 3 - pyramid.grid.ndim
         steps = np.zeros((*offsets.shape[:2], 3), np.float32)
-        steps[..., lead:] = offsets @ np.linalg.inv(grid.axes).T
+        steps[..., lead:] = offsets @ np.linalg.inv(grid.axes.T)
         if pyramid.slice_axis is not None:
             # Never between thick slices, and a neighbour is never the slice itself.
             across = steps[..., pyramid.slice_axis]
@@ -91,7 +73,7 @@ class Stencil:
             steps,
             self.levels,
             self.interpolated,
-            dark_outside,
+            pyramid.dark_outside,
             rows,
         )
 
@@ -104,12 +86,11 @@ def _read(
     centres: np.ndarray,
     steps: np.ndarray,
     levels: np.ndarray,
-    interpolated: int,
-    dark_outside: np.ndarray,
+    fine: int,
+    dark_outside: bool,
     rows: np.ndarray,
 ) -> None:
     groups, points = steps.shape[0], steps.shape[1]
-    fine = int((levels < interpolated).sum())
     taps = np.empty((4, 7 * fine + points), np.int32)
     weights = np.empty(taps.shape[1], np.float32)
     places = np.empty(taps.shape[1], np.uint32)
@@ -118,7 +99,7 @@ def _read(
         corners = _lay_taps(steps[group], levels, fine, channels * planes.shape[1], taps, weights)
         count = points + (corners - 1) * fine
         for n in range(group * size, min((group + 1) * size, len(centres))):
-            _find(taps, count, centres, n, shape, dark_outside[group], places)
+            _find(taps, count, centres, n, shape, dark_outside, places)
             for channel in range(channels):
                 start, first = np.uint64(channel * planes.shape[1]), np.uint64(channel * points)
                 for tap in range(points):

@@ -103,14 +103,18 @@ class Template:
         """Voxels with much of the object around them; elsewhere no turn or scale can score well."""
         grid, radius = survey.grid, self.frame.radius
         total = Image(grid, survey.voxels.sum(0))
-        around = Pyramid.of(total, 4, radius / 4.5, None).planes[-1, :-1]
-        likely = np.flatnonzero(around >= 0.4 * around.max())
+        around = Pyramid.of(total, 4, radius / 4.5, None, dark_outside=False).planes[-1, :-1]
+        likely = np.flatnonzero(around >= 0.3 * around.max())
         if len(likely) > _MOST_CENTRES:
             likely = likely[np.argsort(-around[likely], kind="stable")]
+            # The summits of all hills, however broad the highest is, and ever fewer of the voxels below.
+            strides = np.cumprod([1, *grid.shape[:0:-1]])
+            neighbours = around.take(likely[:, np.newaxis] + np.append(strides, -strides), mode="clip")
+            summits = likely[around[likely] >= neighbours.max(1)][: _MOST_CENTRES // 4]
             ranks = (
                 np.geomspace(_MOST_CENTRES, _MOST_CENTRES + len(likely) - 1, _MOST_CENTRES) - _MOST_CENTRES
             )
-            likely = likely[np.unique(ranks.round().astype(int))]
+            likely = np.union1d(summits, likely[ranks.round().astype(int)])
         return np.column_stack(np.unravel_index(likely, grid.shape)).astype(np.int32)
 
     @cached_property

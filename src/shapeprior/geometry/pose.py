@@ -30,9 +30,9 @@ def rotation_vector(rotation: np.ndarray) -> np.ndarray:
     """The inverse of `rotation_matrix`, for one matrix."""
     if len(rotation) == 2:
         return np.array([np.arctan2(rotation[1, 0], rotation[0, 0])])
-    from scipy.spatial.transform import Rotation
-
-    return Rotation.from_matrix(np.array(rotation)).as_rotvec()
+    axis = np.linalg.eigh(rotation + rotation.T)[1][:, -1]
+    sine = np.tensordot(_GENERATORS[3], rotation) @ axis / 2
+    return axis * np.arctan2(sine, (np.trace(rotation) - 1) / 2)
 
 
 def nearest_rotation(matrix: np.ndarray) -> np.ndarray:

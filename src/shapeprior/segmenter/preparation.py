@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +16,34 @@ from shapeprior.shapes.alignment import Outline
 THICK = 2.5
 MOST_OBJECT_VOXELS = 250_000
 MOST_VOXELS_PER_RADIUS = 64
+SPECK = 0.03
+
+
+def without_specks(mask: LabelMap) -> LabelMap:
+    """Drop detached pieces that hold under `SPECK` of every label: one far click would enlarge the frame."""
+    from scipy import ndimage
+
+    box = bounding_box(mask.voxels)
+    inside = mask.voxels[box] != 0
+    if mask.known is not None:
+        # Slices that were not outlined do not detach anything.
+        inside |= ~np.broadcast_to(mask.known, mask.grid.shape)[box] & _columns(inside, mask.known)
+    pieces, count = ndimage.label(inside, np.ones((3,) * inside.ndim))
+    if count == 1:
+        return mask
+    sizes = np.array(
+        [np.bincount(pieces[mask.voxels[box] == value], minlength=count + 1) for value in mask.values]
+    )
+    voxels = mask.voxels.copy(order="K")
+    voxels[box] *= (sizes >= SPECK * sizes.max(1, keepdims=True)).any(0)[pieces]
+    return replace(mask, voxels=voxels)
+
+
+def _columns(inside: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """The shadow of a mask along the axis on which only some slices are known."""
+    return inside.any(
+        tuple(axis for axis in range(known.ndim) if np.diff(known, axis=axis).any()), keepdims=True
+    )
 
 
 def initial_frame(masks: Sequence[LabelMap]) -> Frame:
