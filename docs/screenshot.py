@@ -25,11 +25,11 @@ with tempfile.TemporaryDirectory() as name:
     viewer = napari.Viewer()
     viewer.window.resize(1200, 760)
     _, panel = viewer.window.add_plugin_dock_widget("shapeprior")
-    panel.work_in(workspace)
-    while panel.jobs.busy:
-        QApplication.processEvents()
-        time.sleep(0.01)
-    viewer.layers["labels"].contour, viewer.layers["labels"].opacity = 1, 0.9
+    for step in (lambda: panel.work_in(workspace), lambda: panel.show_case("organ_06")):
+        step()
+        while panel.jobs.busy:
+            QApplication.processEvents()
+            time.sleep(0.01)
     QApplication.processEvents()
     picture = Image.fromarray(viewer.screenshot(canvas_only=False, flash=False)).convert("RGB")
     picture.save(Path(__file__).parent / "pictures" / "window.png", optimize=True)

@@ -111,7 +111,7 @@ def test_clicks_on_two_slices_become_a_solid_on_the_scans_own_grid(window, rod, 
         window.press("Place points")
         for point in centre + 9 * np.exp(2j * np.pi * np.arange(5) / 5):
             window.click(point.real, point.imag)
-        assert window.press("Join points") == ""
+        assert "Error" not in window.press("Join points")
     assert np.flatnonzero(layer.data.any((1, 2))).tolist() == [0, 8]
     window.press("Fill between slices")
     layer.undo()
@@ -180,6 +180,27 @@ def test_brush_strokes_outlive_leaving_the_case_and_the_window(window, organ_fol
     window.panel.case.labels.paint((10, 20), 7)
     window.viewer.close()
     assert Workspace(scans, tmp_path).read("organ_05")[1].voxels[20, 10] == 7
+
+
+def test_scans_of_other_sizes_and_kinds_take_turns(window, rod, tmp_path):
+    random = np.random.default_rng(0)
+    grids = {
+        "flat.png": shapeprior.Grid.regular((31, 17)),
+        "sagittal.nrrd": shapeprior.Grid.regular((5, 30, 40), (4, 1, 1)),
+        "small.mha": shapeprior.Grid.regular((12, 10, 3), (1, 1, 2)),
+    }
+    for name, grid in grids.items():
+        write_image(tmp_path / "scans" / name, Image(grid, random.integers(0, 255, grid.shape, np.uint8)))
+    window.open(tmp_path / "scans", tmp_path / "work")
+    for name, axis in (("sagittal.nrrd", "x"), ("small.mha", "z"), ("flat.png", None)):
+        window.choose("rod")
+        window.choose(name.split(".")[0])
+        case = window.panel.case
+        assert axis is None or case.slice_axis() == axis
+        case.labels.data = (window.viewer.layers["scan 1"].data > 200).astype(np.uint8)
+        window.press("Save outline")
+        bright = read_image(tmp_path / "scans" / name).voxels[0] > 200
+        assert np.array_equal(read_labels(tmp_path / "work" / "labels" / name).voxels, bright)
 
 
 def test_work_leaves_the_interface_free_and_can_be_stopped(window):

@@ -15,6 +15,7 @@ class CaseTable(widgets.QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.counts, self.rows, self.doubts = widgets.QLabel(), widgets.QTreeWidget(), widgets.QLabel()
+        self.counts.setText("Choose a folder of scans, and then one for the outlines and results.")
         self.rows.setHeaderLabels(["Case", "State", "Expected Dice"])
         self.rows.setRootIsDecorated(False)
         self.rows.header().setSectionResizeMode(widgets.QHeaderView.ResizeMode.ResizeToContents)

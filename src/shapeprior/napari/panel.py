@@ -36,7 +36,7 @@ class Panel(widgets.QWidget):
         self.viewer.layers.events.removed.connect(self._layer_removed)
         if application := widgets.QApplication.instance():
             application.aboutToQuit.connect(self.jobs.stop)
-        self._ended("Open a folder of scans, and choose a folder for the outlines and results.")
+        self._enable()
 
     @property
     def workspace(self) -> Workspace:
