@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,7 +13,6 @@ from shapeprior.cli.console import (
     OutFolder,
     Scans,
     Scheduler,
-    Seed,
     Spacing,
     finish_batch,
     numbers,
@@ -21,6 +20,7 @@ from shapeprior.cli.console import (
     progress_bars,
     say,
 )
+from shapeprior.cli.training_options import parsed, with_training_options
 
 app = typer.Typer()
 
@@ -29,10 +29,6 @@ Data = Annotated[
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `train` wrote.")]
 Cases = Annotated[int | None, typer.Option(min=1, metavar="N", help="Use only the first N cases by name.")]
-Shape = Annotated[str, typer.Option(metavar="NAME", help="level-set, kendall or dictionary.")]
-Evidence = Annotated[
-    str, typer.Option(metavar="NAME", help="learned, gaussian, entropy, chan-vese or binary-mean.")
-]
 Threshold = Annotated[
     float | None, typer.Option(metavar="VALUE", help="Cut masks with soft edges at this value.")
 ]
@@ -46,16 +42,15 @@ _CASE_COLUMNS = ("case", "label", "name", "dice", "hd95", "mean_distance", "volu
 
 
 @app.command()
+@with_training_options
 def train(
     data: Data,
     out: Annotated[Path, typer.Option("--out", "-o", metavar="MODEL", help="The model file to write.")],
     cases: Cases = None,
-    seed: Seed = 0,
-    shape: Shape = "level-set",
-    evidence: Evidence = "learned",
     mirror: Mirror = None,
     spacing: Spacing = None,
     threshold: Threshold = None,
+    **options: Any,
 ) -> None:
     """Learn a model from a few outlined scans."""
     from shapeprior.api import model as api
@@ -69,9 +64,7 @@ def train(
             threshold=threshold,
             mirror=mirror,
             progress=progress,
-            seed=seed,
-            shape=shape,
-            evidence=evidence,
+            **parsed(options),
         )
     model.save(out)
     say(f"Saved {model} as {out}")
@@ -146,18 +139,17 @@ def score(
 
 
 @app.command()
+@with_training_options
 def crossval(
     data: Data,
     out: OutFolder,
     folds: Annotated[int, typer.Option(min=2, metavar="K", help="At most one for each case.")] = 5,
     cases: Cases = None,
-    seed: Seed = 0,
-    shape: Shape = "level-set",
-    evidence: Evidence = "learned",
     refine: Refine = True,
     mirror: Mirror = None,
     spacing: Spacing = None,
     threshold: Threshold = None,
+    **options: Any,
 ) -> None:
     """Estimate accuracy by leaving outlined scans out in turn."""
     from shapeprior.api import validating
@@ -173,9 +165,7 @@ def crossval(
             mirror=mirror,
             refine=refine,
             progress=progress,
-            seed=seed,
-            shape=shape,
-            evidence=evidence,
+            **parsed(options),
         )
     print_table(scores.by_label, turned=True)
     print(f"\n{scores}")

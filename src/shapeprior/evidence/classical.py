@@ -56,6 +56,11 @@ class RegionStatistics(Observation):
         densities = np.maximum(densities - densities.max(1, keepdims=True), -_SUREST)
         return np.log(softmax(densities.astype(np.float32)))
 
+    def support(self, voxels: np.ndarray, occupancy: np.ndarray) -> np.ndarray:
+        """Each label's contrast with the background; next to none where it is empty."""
+        means, sizes = self.means(occupancy)
+        return ((means - means[0]) * self._spread * (1 - 1 / sizes[:, np.newaxis]))[1:]
+
     def values_at(self, voxels: np.ndarray) -> np.ndarray:
         return (self._raw(voxels).clip(*self._range) - self._mean) / self._spread
 

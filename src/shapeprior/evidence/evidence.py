@@ -77,6 +77,11 @@ class Observation(ABC):
     def log_probabilities(self, voxels: np.ndarray) -> np.ndarray:
         """What the intensities say of the labels at any voxel indices of the scene."""
 
+    def support(self, voxels: np.ndarray, occupancy: np.ndarray) -> np.ndarray:
+        """For each label, a vector that shrinks where the scan does not show it at the observed voxels."""
+        agreed = (np.exp(self.log_probabilities(voxels)) * occupancy).sum(0) / (occupancy.sum(0) + 1)
+        return agreed[1:, np.newaxis]
+
 
 class Evidence(ABC):
     """Turns occupancies into an energy. A kind is a `@storable` dataclass, listed in `evidence.registry`."""

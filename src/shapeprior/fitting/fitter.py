@@ -12,10 +12,13 @@ from shapeprior.fitting.occupancy import occupancy
 from shapeprior.fitting.placement import Placement
 from shapeprior.fitting.region import Region
 from shapeprior.fitting.restraint import Restraint
+from shapeprior.geometry.frame import Frame
 from shapeprior.geometry.motion import pose_of, undo_motion
 
 # L-BFGS-B's first step is the gradient itself, which this makes move the outline a voxel or so.
 GAIN = 30
+SETTLED = 0.6
+"""In voxels: an outline that moves less than this in a round has settled."""
 OVERLAP = 0
 
 
@@ -25,7 +28,8 @@ class Round:
 
     `move` lets the pose change, and `deform` all coefficients or those that it marks. `rough` tells the
     evidence that the pose is only a first guess. `reinitialise` follows the round with that of the shape.
-    The descent starts from the best of `trials`, which are changes to the coefficients.
+    The descent starts from the best of `trials`, which are changes to the coefficients. The
+    round is run up to `repeats` times, until the outline settles.
     """
 
     region: Region
@@ -36,6 +40,7 @@ class Round:
     rough: bool = False
     restraint: Restraint = field(default_factory=Restraint)
     reinitialise: bool = False
+    repeats: int = 1
     trials: Sequence[np.ndarray] = ()
 
 
@@ -93,6 +98,13 @@ class Objective:
         coefficients = self.restraint.apply(self.start.shape, own)[0]
         return replace(self.start, pose=self.start.pose @ pose_of(motion), coefficients=coefficients)
 
+    def travel(self, end: Placement) -> float:
+        """How far the outline has moved from `start`, as a root mean square in model units."""
+        before = self.start.model_distances(self.start.coefficients, self.points)[0]
+        after = end.distances(self.start.pose.to_world(self.points)) / self.start.pose.scale
+        changes = (after - before)[np.abs(before) < self.softness]
+        return float(np.sqrt(changes @ changes / max(len(changes), 1)))
+
     def _split(self, variables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         count = len(self.motion_units)
         return variables[:count] * self.motion_units, variables[count:]
@@ -115,18 +127,26 @@ def fit(
     evidence: Evidence, scene: Scene, placement: Placement, rounds: Iterable[Round]
 ) -> Iterator[Placement]:
     """Yield the placement after each round (Prakash 2017, algorithm 2, with L-BFGS-B inside)."""
-    stride = scene.frame.reach / 2 / scene.frame.voxel
     for plan in rounds:
-        if (target := objective(evidence, scene, placement, plan)) is not None:
-            moves = np.outer((target.motion_units > 0) & plan.move, [-stride, stride])
-            changes = plan.restraint.bounds(placement.shape, placement.coefficients, plan.deform)
-            bounds = np.concatenate([moves, changes])
-            starts = [target.variables(placement.coefficients + change) for change in (0, *plan.trials)]
-            start = min(starts, key=lambda trial: target(trial)[0]) if len(starts) > 1 else starts[0]
-            placement = target.placement(_minimum(target, start, bounds, plan.steps))
-            if plan.reinitialise:
-                placement = placement.reinitialised(scene.frame.reach)
+        for repeats_left in reversed(range(plan.repeats)):
+            if (target := objective(evidence, scene, placement, plan)) is None:
+                break
+            placement = _descend(target, plan, scene.frame)
+            if repeats_left and target.travel(placement) < SETTLED * scene.frame.voxel:
+                break
+        if plan.reinitialise:
+            placement = placement.reinitialised(scene.frame.reach)
         yield placement
+
+
+def _descend(target: Objective, plan: Round, frame: Frame) -> Placement:
+    # The frozen region says nothing of what lies further away.
+    stride, coefficients = frame.reach / 2 / frame.voxel, target.start.coefficients
+    moves = np.outer((target.motion_units > 0) & plan.move, [-stride, stride])
+    bounds = np.concatenate([moves, plan.restraint.bounds(target.start.shape, coefficients, plan.deform)])
+    starts = [target.variables(coefficients + change) for change in (0, *plan.trials)]
+    start = min(starts, key=lambda trial: target(trial)[0]) if plan.trials else starts[0]
+    return target.placement(_minimum(target, start, bounds, plan.steps))
 
 
 def _minimum(target: Objective, start: np.ndarray, bounds: np.ndarray, steps: int) -> np.ndarray:

@@ -20,11 +20,14 @@ SAMPLES = 1500
 STEPS = 6
 REGION_SAMPLES = 2000
 REGION_STEPS = 8
-REGION_SOFT = (2.5, 1.5, 1.0)
+REGION_SOFT = (2.5, 2.0, 1.0)
 SOFT = (2.0, 2.0, 1.5)
 PART_SAMPLES = 600
 PART_STEPS = 1.0
 PART_BAND = 1.0
+FOLLOW_SOFT = 1.5
+REPEATS = 1
+REGION_REPEATS = 8
 TRIAL_STEP = 1.4
 """In standard deviations. The grid of trial places then reaches the thesis's ellipse of two."""
 
@@ -69,12 +72,17 @@ class Schedule:
                 rough=rough,
                 restraint=restraint,
                 reinitialise=self.options.reinitialise and rough,
+                repeats=(REPEATS if self.band is None else REGION_REPEATS) if number == 1 else 1,
             )
             for number, softness in enumerate(softnesses)
         ]
         if isinstance(shape, CoupledModel) and self.options.coupling == "sequential":
             return [replace(rounds[0], deform=False), *self._in_turn(shape, rounds[1:])]
         return rounds
+
+    def following(self, shape: ShapeModel) -> list[Round]:
+        """Only the finest rounds, for a shape that is nearly in place."""
+        return [replace(plan, softness=FOLLOW_SOFT) for plan in self.rounds(shape) if not plan.rough]
 
     def _in_turn(self, shape: CoupledModel, rounds: list[Round]) -> list[Round]:
         """Each object by itself, from the best place near the one that those before it predict (15).

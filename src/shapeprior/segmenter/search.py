@@ -71,6 +71,17 @@ class Search:
         observation = self._observed(scene, placement, rough=False)[0]
         return Finding(scene, placement, observation, best.score, max(elsewhere, default=0.0))
 
+    def follow(self, scan: Scan, placement: Placement) -> Finding:
+        """Fit from the placement in a neighbouring slice."""
+        scene = self._scene(scan, placement)
+        *_, placement = fit(self.evidence, scene, placement, self.schedule.following(self.shape))
+        return Finding(scene, placement, self._observed(scene, placement, rough=False)[0], np.nan, 0.0)
+
+    def support(self, finding: Finding) -> np.ndarray:
+        """`Observation.support` for a fitted shape."""
+        observation, voxels, shares = self._observed(finding.scene, finding.placement, rough=False)
+        return observation.support(voxels, shares)
+
     def pose_from(self, start: LabelMap, values: tuple[int, ...]) -> Pose:
         """The pose of a rough label map. With other labels than the model's, it outlines the whole object."""
         if not start.values:
@@ -100,13 +111,18 @@ class Search:
 
     def _tried(self, scan: Scan, pose: Pose, plan: Round) -> tuple[Scene, Placement]:
         placement = Placement.of_mean(self.shape, pose)
-        scene = scene_around(scan, self.frame, placement.corners(), pose.scale, self.schedule.margin)
+        scene = self._scene(scan, placement)
         return scene, next(fit(self.evidence, scene, placement, [plan]))
+
+    def _scene(self, scan: Scan, placement: Placement) -> Scene:
+        return scene_around(scan, self.frame, placement.corners(), placement.pose.scale, self.schedule.margin)
 
     def _observed(
         self, scene: Scene, placement: Placement, rough: bool
     ) -> tuple[Observation, np.ndarray, np.ndarray]:
         voxels = self.schedule.observed(self.shape).voxels(scene, placement)
+        if not len(voxels):  # The shape has shrunk to nothing, or left the scan.
+            voxels = np.zeros((1, scene.grid.ndim), int)
         shares = occupancy(placement.distances(scene.grid.to_world(voxels)), 1.5 * scene.voxel)[0]
         return self.evidence.observe(scene, placement.pose, voxels, shares, rough), voxels, shares
 

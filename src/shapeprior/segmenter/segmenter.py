@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from shapeprior.errors import InputError
 from shapeprior.evidence.scan import Scan
-from shapeprior.fitting.refinement import label_logits, strongest, without_strays
+from shapeprior.fitting.refinement import strongest
 from shapeprior.geometry.frame import Frame
 from shapeprior.geometry.image import Image, LabelMap
 from shapeprior.geometry.orientation import canonical
-from shapeprior.geometry.sampling import box_around, resampled
+from shapeprior.segmenter.delineation import delineate
 from shapeprior.segmenter.doubt import Doubt
 from shapeprior.segmenter.options import TrainingOptions
 from shapeprior.segmenter.result import Segmentation
 from shapeprior.segmenter.search import Search
+from shapeprior.segmenter.slicewise import Slicing
 from shapeprior.shapes.model import ShapeModel
 from shapeprior.storable import storable
 
@@ -25,7 +27,10 @@ from shapeprior.storable import storable
 @storable("segmenter")
 @dataclass(frozen=True, eq=False)
 class Segmenter:
-    """`training_coefficients` is (cases, modes), in standard deviations."""
+    """`training_coefficients` is (cases, modes), in standard deviations.
+
+    With `slicing`, the model is a 2D one for the slices of volumes, and those rows are slices.
+    """
 
     options: TrainingOptions
     search: Search
@@ -35,6 +40,8 @@ class Segmenter:
     channels: int
     calibrated: bool
     training_coefficients: np.ndarray
+    case_count: int
+    slicing: Slicing | None = None
 
     @property
     def frame(self) -> Frame:
@@ -46,38 +53,38 @@ class Segmenter:
 
     @property
     def ndim(self) -> int:
-        return self.frame.ndim
-
-    @property
-    def case_count(self) -> int:
-        return len(self.training_coefficients)
+        """That of the scans."""
+        return self.frame.ndim + (self.slicing is not None)
 
     def segment(self, image: Image, start: LabelMap | None = None, refine: bool = True) -> Segmentation:
         """Only the pose is taken from `start`. Without `refine`, the labels are the fitted shape itself."""
         self._refuse_unlike(image)
-        turned, turn = canonical(image)
-        scan = Scan.of(turned)
-        pose = None if start is None else self.search.pose_from(canonical(start)[0], self.label_values)
-        finding = self.search.find(scan, pose)
-        scene, placement = finding.scene, finding.placement
-        logits, shape_labels = label_logits(scene, placement, finding.observation if refine else None)
-        if refine:
-            logits = without_strays(logits, shape_labels)
-        box = box_around(scan.grid, logits.grid.corners(), (scene.factors - 1) / 2 - 1e-3)
-        scores = resampled(logits.voxels, logits.grid, scan.grid.cropped(box))
+        if not self.options.straighten:
+            return self._segment(image, start, refine)
+        from shapeprior.segmenter.straightened import segment_straightened
+
+        return segment_straightened(partial(self._segment, refine=refine), image, start)
+
+    def _segment(self, image: Image, start: LabelMap | None, refine: bool) -> Segmentation:
+        (turned, turn), start = canonical(image), start and canonical(start)[0]
+        if self.slicing is None:
+            pose = start and self.search.pose_from(start, self.label_values)
+            found = delineate(self.search, self.search.find(Scan.of(turned), pose), refine, self.doubt)
+        else:
+            found = self.slicing.delineate(self.search, self.doubt, turned, start, self.label_values, refine)
+        assert found.quality is not None
         values = np.array((0, *self.label_values))
         values = values.astype(np.result_type(*map(np.min_scalar_type, values)))
         labels = np.zeros_like(turned.voxels[0], values.dtype)
-        labels[box] = values[strongest(scores)]
-        scores = np.exp(scores - scores.max(0))
+        labels[found.box] = values[strongest(found.probabilities)]
         return Segmentation(
             labels=LabelMap(image.grid, turn.undo(labels), self.label_names),
             label_values=self.label_values,
-            pose=placement.pose,
-            coefficients=placement.coefficients,
-            quality=self.doubt.quality(self.search, finding, logits, shape_labels),
-            box=turn.undo_box(box, scan.grid.shape),
-            box_probabilities=turn.undo(scores / scores.sum(0)),
+            pose=found.pose,
+            coefficients=found.coefficients,
+            quality=found.quality,
+            box=turn.undo_box(found.box, turned.grid.shape),
+            box_probabilities=turn.undo(found.probabilities),
         )
 
     def _refuse_unlike(self, image: Image) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from shapeprior.compiled import in_threads
+from shapeprior.compiled import in_threads, serial_blas
 from shapeprior.errors import InputError, naming
 from shapeprior.evidence.evidence import Evidence, Example, Scene
 from shapeprior.evidence.registry import evidence_kind
@@ -23,10 +23,11 @@ from shapeprior.geometry.pose import rotation_vector
 from shapeprior.progress import Progress, silent
 from shapeprior.segmenter.doubt import Doubt
 from shapeprior.segmenter.options import TrainingOptions
-from shapeprior.segmenter.preparation import initial_frame, outline_of
+from shapeprior.segmenter.preparation import initial_frame, outline_of, without_specks
 from shapeprior.segmenter.schedule import Schedule
 from shapeprior.segmenter.search import Search
 from shapeprior.segmenter.segmenter import Segmenter
+from shapeprior.segmenter.slicewise import Slicing
 from shapeprior.shapes.alignment import AlignedShapes, align
 from shapeprior.shapes.coupled import CoupledModel
 from shapeprior.shapes.model import ShapeModel
@@ -36,12 +37,23 @@ from shapeprior.shapes.registry import shape_model
 def train(
     cases: Sequence[Case], options: TrainingOptions | None = None, progress: Progress = silent
 ) -> Segmenter:
-    options = options or TrainingOptions()
+    with serial_blas():
+        return _train(cases, options or TrainingOptions(), progress)
+
+
+def _train(cases: Sequence[Case], options: TrainingOptions, progress: Progress) -> Segmenter:
     evidence_class = evidence_kind(options.evidence)
     _refuse_unusable(cases, options, evidence_class.needs_scans)
     shape_rng, evidence_rng, template_rng, doubt_rng = np.random.default_rng(options.seed).spawn(4)
     values = _label_values(cases)
     options = options.settled(values, cases[0].labels.grid.ndim)
+    case_count, slicing = len(cases), None
+    if options.straighten:
+        from shapeprior.segmenter.straightened import straightened
+
+        cases = in_threads(straightened, cases)
+    if options.slicewise:
+        slicing, cases = Slicing.learn(cases, values)
 
     progress("Aligning shapes", 0, 1)
     shapes, crops = _aligned(cases, values)
@@ -75,6 +87,8 @@ def train(
         channels=examples[0].scene.scan.image.channels if examples else 1,
         calibrated=all(case.labels.grid.calibrated for case in cases),
         training_coefficients=shape.project_training(shapes),
+        case_count=case_count,
+        slicing=slicing,
     )
 
 
@@ -91,7 +105,7 @@ def _aligned(
     cases: Sequence[Case], values: tuple[int, ...]
 ) -> tuple[AlignedShapes, list[tuple[Box, np.ndarray]]]:
     """Also the box and the block size that each outline was taken in."""
-    masks = [canonical(case.labels)[0] for case in cases]
+    masks = [without_specks(canonical(case.labels)[0]) for case in cases]
     frame = initial_frame(masks)
     found = in_threads(lambda mask: outline_of(mask, values, frame), masks)
     return align([each[0] for each in found], frame), [each[1:] for each in found]
