@@ -51,7 +51,8 @@ def test_the_slider_moves_the_shape_and_names_stay_text(command, skulls, tmp_pat
         const pictures = [canvas.toDataURL()];
         slider.value = -3; slider.oninput(); pictures.push(canvas.toDataURL());
         menu.selectedIndex = 1; menu.onchange(); pictures.push(canvas.toDataURL());
-        return [new Set(pictures).size, [...document.querySelectorAll("td:first-child")].map((c) => c.textContent)];
+        const names = [...document.querySelectorAll("td:first-child")].map((cell) => cell.textContent);
+        return [new Set(pictures).size, names];
     """
     pictures, names = in_browser(tmp_path / "report.html", script)
     assert pictures == 3 and names[0] == "skull5" and set(names) == set(NAMES)

@@ -1,4 +1,5 @@
 import json
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -52,14 +53,24 @@ def markups(points, system="LPS", labels=None, statuses=None, **more):
         CLEAN.replace(",", "\t") + "\t\t\t\t\n",
         "\n".join(np.array(CLEAN.split("\n"))[[0, 3, 5, 1, 6, 2, 4]]),
         "id,group,x,y\na,f,1.5,-2\n,,3,4.25\n,,-5,6\nb,m,1,-2.5\n,,3.5,4\n,,-5,7",
+        re.sub(r"(?m)^(\w,\d)", r"\1.0", CLEAN),
         "ID,group,X1,Y1,X2,Y2,X3,Y3\na,f,1.5,-2,3,4.25,-5,6\nb,m,1,-2.5,3.5,4,-5,7",
     ],
-    ids=["clean", "continental", "title and case", "tabs", "shuffled", "merged cells", "row per specimen"],
+    ids=[
+        "clean",
+        "continental",
+        "title and case",
+        "tabs",
+        "shuffled",
+        "merged cells",
+        "1.0",
+        "row per specimen",
+    ],
 )
 def test_tables_as_spreadsheets_save_them(file, text):
     found = read_landmarks(file("skulls.CSV", text))
     assert (found.names, found.traits) == (("a", "b"), {"group": ("f", "m")})
-    assert np.array_equal(found.points, POINTS)
+    assert found.landmarks == ("1", "2", "3") and np.array_equal(found.points, POINTS)
 
 
 def test_tps_scale_is_applied_once_with_curves_and_negatives_kept(file, tmp_path):

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from shapeprior.api.shapes.correspondence import correspond
 from shapeprior.errors import InputError
@@ -123,6 +124,14 @@ def test_a_speck_is_ignored_and_a_label_that_a_case_lacks_is_predicted():
 def test_one_mask_of_one_voxel_is_enough(shape):
     result = correspond([LabelMap(Grid.regular(shape), np.pad(np.ones((1,) * len(shape), bool), 2))], 20)
     assert 0 < np.linalg.norm(result.points - 2, axis=2).max() < 1
+
+
+def test_masks_with_nothing_in_common_are_marked_or_refused():
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(3, 64, 64)), (0, 2, 2))
+    masks = list((noise > 0).astype(np.uint8))
+    assert sum(case["status"] == "check" for case in correspond(masks).cases) >= 2
+    with pytest.raises(InputError, match="shares no label"):
+        correspond([LabelMap(Grid.regular((64, 64)), masks[0] * value) for value in (1, 2)])
 
 
 def test_too_few_points_for_the_pieces_are_refused():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from shapeprior.api.model import load, train
-from shapeprior.api.shapes.quality import aligned_shapes, shape_quality
+from shapeprior.api.shapes.quality import shape_quality
 from shapeprior.errors import InputError
 from shapeprior.evaluation.scores import score_labels
 from shapeprior.geometry.case import Case
@@ -13,6 +13,7 @@ from shapeprior.geometry.sampling import Field
 from shapeprior.io import archive
 from shapeprior.phantoms.bones import ellipse_mask, ellipse_points
 from shapeprior.phantoms.organs import organ_cases
+from shapeprior.segmenter.training import aligned_shapes
 from shapeprior.shapes.registry import shape_model
 
 each_model = pytest.mark.parametrize("name", ["kendall", "dictionary"])

@@ -105,7 +105,8 @@ def write_effect_page(path: Path, effect: ShapeEffect) -> None:
     tiles = {"p-value": effect.p_value, "percent of variance explained": 100 * effect.r_squared}
     columns = dict.fromkeys(column for row in effect.tests for column in row)
     tests = {"Tests": [{column: row.get(column) for column in columns} for row in effect.tests]}
-    figures = [(f"{up} against {across}", dots.chart(x, y, across, up))]
+    caption = "Scores lie along the fitted change, so even chance gives some trend." * (effect.groups is None)
+    figures = [(f"{up} against {across}", dots.chart(x, y, across, up), caption)]
     title = f"Shape {'against' if effect.groups is None else 'by'} {effect.term}"
     _write(path, title, specimens, tiles, [view], figures, dots, tests)
 
@@ -155,7 +156,7 @@ def _write(
     specimens: Specimens,
     tiles: Mapping[str, object],
     views: Sequence[Mapping[str, Any]],
-    figures: Sequence[tuple[str, str]],
+    figures: Sequence[tuple[str, ...]],
     dots: _Dots,
     tables: Mapping[str, Sequence[Mapping[str, Any]]],
 ) -> None:

@@ -34,12 +34,13 @@ def plot_changes(
             panels[0].scatter(x[members == g], y[members == g], 16, colour(n)) for n, g in enumerate(levels)
         ]
         panels[0].set(xlabel=across, ylabel=up)
+        panels[0].locator_params(nbins=5)
         if len(levels) > 1:
             panels[0].legend(dots, levels, frameon=False)
         view = viewing_axes(mean)
         for axes, (title, tangent) in zip(panels[1:], changes.items(), strict=True):
             _draw_change(axes, mean @ view, space.exp(mean, tangent) @ view, specimens.cells)
-            axes.set(title=title, aspect="equal", xticks=[], yticks=[])
+            axes.set(title=title, aspect="equal", adjustable="datalim", xticks=[], yticks=[])
     return figure
 
 

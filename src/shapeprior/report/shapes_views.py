@@ -56,7 +56,7 @@ def viewer(specimens: Specimens, mean: np.ndarray, changes: Sequence[Mapping[str
         )
     return {
         "points": packed(points),
-        "landmarks": list(specimens.landmarks) if len(mean) <= 60 and specimens.cells is None else [],
+        "landmarks": list(specimens.landmarks) if len(mean) <= 40 and specimens.cells is None else [],
         "count": len(mean),
         "solid": specimens.ndim == 3,
         "cells": [] if specimens.cells is None else specimens.cells.tolist(),

@@ -40,7 +40,7 @@ class TrainingPoints:
         from shapeprior.shapes.correspondence.model import DEFAULT_POINTS, learn_correspondence
 
         cases = [Case(f"case {n}", None, each.labels) for n, each in enumerate(shapes.outlines, 1)]
-        count = DEFAULT_POINTS[shapes.grid.ndim] * max(2, shapes.distances.shape[-1]) // 2
+        count = DEFAULT_POINTS[shapes.grid.ndim] * min(max(2, shapes.distances.shape[-1]), 12) // 2
         model, placements = learn_correspondence(cases, count, shapes.poses)
         points = np.array(
             [

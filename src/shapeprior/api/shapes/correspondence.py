@@ -135,6 +135,10 @@ def correspond(
         known, placements = learn_correspondence(
             cases, points or DEFAULT_POINTS[grid.ndim], progress=progress
         )
+        if points not in (None, len(known.labels)):
+            raise InputError(
+                f"{points} points cannot hold these shapes' pieces and holes; ask for {len(known.labels)} or more"
+            )
     else:
         placements = []
         for case in cases:

@@ -16,7 +16,6 @@ from shapeprior.errors import InputError
 from shapeprior.evaluation.folds import held_out_folds
 from shapeprior.geometry.case import Case
 from shapeprior.geometry.image import LabelMap
-from shapeprior.geometry.orientation import canonical
 from shapeprior.io.atomic import PathLike
 from shapeprior.io.channels import Spacing
 from shapeprior.io.labels import label_candidates
@@ -24,8 +23,8 @@ from shapeprior.io.landmarks.files import format_name
 from shapeprior.io.tables import write_table
 from shapeprior.io.training import is_training_folder
 from shapeprior.progress import Progress, silent
-from shapeprior.segmenter.preparation import initial_frame, outline_of
-from shapeprior.shapes.alignment import AlignedShapes, align
+from shapeprior.segmenter.training import aligned_shapes
+from shapeprior.shapes.alignment import AlignedShapes
 from shapeprior.shapes.correspondence.boundaries import Boundary
 from shapeprior.shapes.quality import LandmarkShapes, OutlinedShapes, Shapes, quality_curves
 from shapeprior.shapes.registry import shape_model
@@ -158,13 +157,6 @@ def _validated(
         folds.append((learn(sorted(set(range(len(shapes))) - set(unseen))), unseen))
         progress("Learning folds", len(folds), len(splits))
     return quality_curves(whole, folds, shapes, seed, progress)
-
-
-def aligned_shapes(cases: Sequence[Case]) -> AlignedShapes:
-    values = sorted({value for case in cases for value in case.labels.values})
-    masks = [canonical(case.labels)[0] for case in cases]
-    frame = initial_frame(masks)
-    return align([outline_of(mask, values, frame)[0] for mask in masks], frame)
 
 
 def _boundaries(aligned: AlignedShapes) -> list[Any]:

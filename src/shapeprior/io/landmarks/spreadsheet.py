@@ -56,9 +56,11 @@ def _by_point(rows: list[Row], only_name: str) -> list[Record]:
         if column not in (key, "landmark", *"xyz")
         and all(rows[i][column] in (rows[own[0]][column], "") for own in places.values() for i in own)
     ]
-    named = "landmark" in rows[0]
+    landmarks = [row["landmark"] for row in rows] if "landmark" in rows[0] else []
+    if landmarks and all(re.fullmatch(r"\d+[.,]0+", name) for name in set(landmarks)):
+        landmarks = [name.rstrip("0")[:-1] for name in landmarks]
     return [
-        Record(name, points[own], tuple(rows[i]["landmark"] for i in own) if named else None, traits)
+        Record(name, points[own], tuple(landmarks[i] for i in own) if landmarks else None, traits)
         for (name, own), traits in zip(places.items(), _traits(firsts, constant), strict=True)
     ]
 

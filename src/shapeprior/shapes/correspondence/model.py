@@ -37,6 +37,8 @@ _PRIOR_CASES = 5
 _TURN_ADVANTAGE = 0.7
 """Another orientation must match this much better than upright, since round objects match any."""
 _AVERAGED_CASES = 12
+_DOUBTFUL_MISFIT = (0.02, 0.07)
+"""In radii: a misfit below the first is never doubted, and one above the second always."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,7 @@ class Placement:
     def doubts(self, usual_misfit: float) -> list[str]:
         """Reasons in plain words to look at the case."""
         doubts = [f"it lacks label {value}, whose points are only predicted" for value in self.absent]
-        if self.misfit > max(2.5 * usual_misfit, 0.02):
+        if self.misfit > np.clip(2.5 * usual_misfit, *_DOUBTFUL_MISFIT):
             doubts.append("its shape is far from any warp of the mean, so its points may not correspond")
         if self.folds:
             doubts.append(f"{self.folds} cells of its mesh are folded; more points may help")
@@ -120,7 +122,10 @@ class Correspondence:
 def learn_correspondence(
     cases: Sequence[Case], count: int, poses: Sequence[Pose] | None = None, progress: Progress = silent
 ) -> tuple[Correspondence, list[Placement]]:
-    """The model of `count` points, and each case's. Known `poses` spare the search for orientations."""
+    """The model, and each case's points: `count` of them, or as many as the pieces and holes need.
+
+    Known `poses` spare the search for orientations.
+    """
     ndim, boundaries = cases[0].labels.grid.ndim, []
     working = max(count, _WORKING_POINTS[ndim])
     for done, case in enumerate(cases, 1):
@@ -148,8 +153,8 @@ def learn_correspondence(
     scatter = _PRIOR_CASES * np.diag(template.basis.variances) + flat.T @ flat
     mesh, labels = template.mesh, template.labels
     if count < working:
-        mesh, labels = templates.even_mesh({v: mesh.part(labels == v) for v in np.unique(labels)}, count)
-    templates.check_count(mesh, count)
+        sparse = templates.even_mesh({v: mesh.part(labels == v) for v in np.unique(labels)}, count)
+        mesh, labels = sparse if len(sparse[1]) < len(labels) else (mesh, labels)
     model = Correspondence(mesh, labels, template, scatter / (_PRIOR_CASES + len(warps)))
     placements = []
     for boundary, pose, warp, own in zip(boundaries, poses, warps, flat, strict=True):
@@ -169,6 +174,11 @@ def _first_template(
 ) -> tuple[Template, list[Pose], np.ndarray]:
     """Fit a typical case to all, and move it to their middle."""
     typical = templates.typical_case(boundaries)
+    for case, boundary in zip(cases, boundaries, strict=True):
+        if poses is None and not boundary.topology.keys() & boundaries[typical].topology.keys():
+            raise InputError(
+                f"{case.name} shares no label with {cases[typical].name}; give each structure one value in all"
+            )
     frame = templates.unit_frame(boundaries[typical].points.positions)
     meshes = {v: m.moved(frame.to_model(m.vertices)) for v, m in label_meshes(cases[typical].labels).items()}
     mesh, labels = templates.even_mesh(meshes, _WORKING_POINTS[frame.ndim])

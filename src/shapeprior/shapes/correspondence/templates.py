@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from shapeprior.errors import InputError
 from shapeprior.geometry.boundary import boundary_mesh
 from shapeprior.geometry.grid import Grid
 from shapeprior.geometry.image import LabelMap
@@ -44,7 +43,7 @@ def typical_case(boundaries: Sequence[Boundary]) -> int:
 
 
 def even_mesh(meshes: dict[int, Mesh], count: int) -> tuple[Mesh, np.ndarray]:
-    """`count` evenly spread vertices over all labels, and the label value of each."""
+    """`count` evenly spread vertices, or more if the pieces need them, and the label value of each."""
     whole, values = joined(meshes)
     even = remesh(whole, max(count, fewest_points(whole)))
     return even, values[np.unique(whole.pieces, return_index=True)[1]][even.pieces]
@@ -52,14 +51,6 @@ def even_mesh(meshes: dict[int, Mesh], count: int) -> tuple[Mesh, np.ndarray]:
 
 def fewest_points(mesh: Mesh) -> int:
     return FEWEST_POINTS[mesh.ndim] * (int(mesh.pieces.max()) + 1)
-
-
-def check_count(mesh: Mesh, count: int) -> None:
-    if len(mesh.vertices) != count:
-        raise InputError(
-            f"{count} points cannot hold these shapes' pieces and holes; "
-            f"ask for {max(2 * count, len(mesh.vertices))} or more"
-        )
 
 
 def unit_frame(points: np.ndarray) -> Pose:
