@@ -19,7 +19,19 @@ from shapeprior.io.scans import find_scan, read_image
 from shapeprior.io.tables import read_table
 from shapeprior.io.writing import write_image
 
-SUFFIXES = [".nii", ".nii.gz", ".nrrd", ".mha", ".tif", ".png", ".jpg", ".dcm", ".rle.dcm", ".seg.dcm"]
+SUFFIXES = [
+    ".nii",
+    ".nii.gz",
+    ".nrrd",
+    ".mha",
+    ".tif",
+    ".pages.tif",
+    ".png",
+    ".jpg",
+    ".dcm",
+    ".rle.dcm",
+    ".seg.dcm",
+]
 
 
 @pytest.fixture(params=SUFFIXES)
@@ -28,6 +40,9 @@ def sample(request, tmp_path, oblique, write_series):
     voxels = np.random.default_rng(0).integers(0, 4, oblique.shape, np.uint8)
     if request.param in (".png", ".jpg"):
         PIL.Image.fromarray(voxels.reshape(24, -1)).save(path)
+    elif request.param == ".pages.tif":
+        first, *others = map(PIL.Image.fromarray, voxels)
+        first.save(path, save_all=True, append_images=others)
     elif request.param == ".seg.dcm":
         write_series(tmp_path / "ct", voxels.astype(int), [0, 2])
         source = find_scan(tmp_path / "ct")

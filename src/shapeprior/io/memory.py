@@ -7,7 +7,7 @@ import numpy as np
 from shapeprior.errors import InputError
 from shapeprior.geometry.grid import Grid
 from shapeprior.io.channels import Spacing, checked_spacing
-from shapeprior.io.formats.stored import RAS_TO_LPS, Stored
+from shapeprior.io.formats.stored import MILLIMETRES, RAS_TO_LPS, Meaning, Stored
 
 
 def is_array(held: Any) -> bool:
@@ -42,7 +42,7 @@ def stored_from(held: Any, spacing: Spacing = None, channels: int | None = None)
     voxels = array.T if has_channels else array.T[np.newaxis]
     shape = voxels.shape[1:]
     grid = Grid.regular(shape, None if spacing is None else checked_spacing(spacing, len(shape))[::-1])
-    meaning: Any = "colour" if has_channels and colour and channels != 4 else "channels"
+    meaning: Meaning = "colour" if has_channels and colour and channels != 4 else "channels"
     return Stored(grid, lambda: voxels, len(voxels), meaning)
 
 
@@ -76,10 +76,10 @@ def _from_nibabel(image: Any) -> Stored:
         grid = Grid.regular(shape)
     else:
         unit = image.header.get_xyzt_units()[0] if hasattr(image.header, "get_xyzt_units") else "mm"
-        scale = {"meter": 1000.0, "micron": 0.001}.get(unit, 1.0)
+        scale = MILLIMETRES.get(unit, 1.0)
         grid = Grid(shape, np.diag([scale, scale, scale, 1]) @ RAS_TO_LPS @ image.affine)
     volumes = int(np.prod(image.shape[3:]))
-    meaning: Any = "volumes" if volumes > 1 and image.shape[3] > 1 else "channels"
+    meaning: Meaning = "volumes" if volumes > 1 and image.shape[3] > 1 else "channels"
     return Stored(
         grid, lambda: np.moveaxis(np.asarray(image.dataobj).reshape(*shape, volumes), -1, 0), volumes, meaning
     )
@@ -99,7 +99,7 @@ def _from_simpleitk(image: Any) -> Stored:
     # SimpleITK gives a picture without a spacing the identity.
     grid = Grid(image.GetSize(), affine, calibrated=ndim == 3 or not np.array_equal(affine, np.eye(3)))
     colour = channels in (3, 4) and image.GetPixelID() == SimpleITK.sitkVectorUInt8
-    meaning: Any = "colour" if colour else "channels"
+    meaning: Meaning = "colour" if colour else "channels"
     return Stored(
         grid, lambda: SimpleITK.GetArrayFromImage(image).T.reshape(-1, *grid.shape), channels, meaning
     )

@@ -15,12 +15,14 @@ from isal import isal_zlib
 from shapeprior.errors import InputError
 from shapeprior.geometry.grid import Grid
 from shapeprior.io.formats.raw import block_bytes, read_block
-from shapeprior.io.formats.stored import NAMES_KEY, Stored, names_as_text, names_from_text
+from shapeprior.io.formats.stored import NAMES_KEY, Meaning, Stored, names_as_text, names_from_text
 
+_SIGNED = {"CHAR": 1, "SHORT": 2, "LONG": 4, "INT": 4, "LONG_LONG": 8}
 _TYPES = {
-    **{"MET_LONG": "i4", "MET_ULONG": "u4", "MET_CHAR": "i1", "MET_UCHAR": "u1", "MET_SHORT": "i2"},
-    **{"MET_USHORT": "u2", "MET_INT": "i4", "MET_UINT": "u4", "MET_LONG_LONG": "i8", "MET_ULONG_LONG": "u8"},
-    **{"MET_FLOAT": "f4", "MET_DOUBLE": "f8"},
+    **{f"MET_{name}": f"i{size}" for name, size in _SIGNED.items()},
+    **{f"MET_U{name}": f"u{size}" for name, size in _SIGNED.items()},
+    "MET_FLOAT": "f4",
+    "MET_DOUBLE": "f8",
 }
 _SYNONYMS = {
     **dict.fromkeys(("Position", "Origin"), "Offset"),
@@ -55,7 +57,7 @@ def read(path: Path) -> Stored:
         return np.moveaxis(block, -1, 0).reshape(-1, *grid.shape)
 
     colour = components in (3, 4) and dtype == np.uint8 and grid.ndim == 2
-    meaning: Any = "volumes" if volumes > 1 else "colour" if colour else "channels"
+    meaning: Meaning = "volumes" if volumes > 1 else "colour" if colour else "channels"
     names = names_from_text(header.get(NAMES_KEY))
     return Stored(grid, load, components * volumes, meaning, names=names, companions=(data,) * (data != path))
 

@@ -14,7 +14,14 @@ from isal import igzip
 from shapeprior.errors import InputError
 from shapeprior.geometry.grid import Grid
 from shapeprior.io.formats.raw import block_bytes, read_block, rescaled, write_gzip
-from shapeprior.io.formats.stored import NAMES_KEY, RAS_TO_LPS, Stored, names_as_text, names_from_text
+from shapeprior.io.formats.stored import (
+    NAMES_KEY,
+    RAS_TO_LPS,
+    Meaning,
+    Stored,
+    names_as_text,
+    names_from_text,
+)
 
 # Each field's type and offset in NIfTI-1, then in NIfTI-2.
 _FIELDS = {
@@ -86,7 +93,7 @@ def read(path: Path) -> Stored:
 
     # Many programs write a step of 0 or 1 second whatever the fourth axis is.
     timed = header["xyzt_units"] & 0x38 in (8, 16, 24) and header["pixdim"][4] not in (0, 1)
-    meaning: Any = (
+    meaning: Meaning = (
         "colour" if colours > 1 else "channels" if sizes[3] == 1 else "time" if timed else "volumes"
     )
     return Stored(

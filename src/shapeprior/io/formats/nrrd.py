@@ -16,7 +16,15 @@ from isal import igzip
 from shapeprior.errors import InputError
 from shapeprior.geometry.grid import Grid
 from shapeprior.io.formats.raw import read_block, write_gzip
-from shapeprior.io.formats.stored import NAMES_KEY, Segment, Stored, names_as_text, names_from_text
+from shapeprior.io.formats.stored import (
+    MILLIMETRES,
+    NAMES_KEY,
+    Meaning,
+    Segment,
+    Stored,
+    names_as_text,
+    names_from_text,
+)
 
 _STREAMS: dict[str, Any] = {
     "raw": lambda file: file,
@@ -26,15 +34,6 @@ _STREAMS: dict[str, Any] = {
     "bz2": bz2.open,
 }
 _SPATIAL_KINDS = ("domain", "space", "???", "none")
-_MILLIMETRES = {
-    "m": 1000.0,
-    "cm": 10.0,
-    "um": 0.001,
-    "µm": 0.001,
-    "micron": 0.001,
-    "microns": 0.001,
-    "nm": 1e-6,
-}
 
 
 def read(path: Path) -> Stored:
@@ -61,7 +60,7 @@ def read(path: Path) -> Stored:
     channels = math.prod(sizes[axis] for axis in others)
     kinds = " ".join(header.get("kinds", ["list"] * len(sizes))[axis].lower() for axis in others)
     segments = _segments(header)
-    meaning: Any = "channels"
+    meaning: Meaning = "channels"
     if channels > 1 and not segments:
         timed = "time" in kinds or "MultiVolume.NumberOfFrames" in header
         colour = "color" in kinds or (
@@ -171,7 +170,7 @@ def _grid(header: Any, spatial: list[int]) -> Grid:
 
 
 def _scale(unit: str) -> float:
-    return _MILLIMETRES.get(unit.strip('"'), 1.0)
+    return MILLIMETRES.get(unit.strip('"'), 1.0)
 
 
 def _segments(header: Any) -> tuple[Segment, ...]:

@@ -13,6 +13,11 @@ import numpy as np
 from shapeprior.geometry.grid import Grid
 from shapeprior.io.limits import check_size
 
+Meaning = Literal["channels", "colour", "volumes", "time"]
+
+MILLIMETRES = {"m": 1000.0, "meter": 1000.0, "cm": 10.0, "centimeter": 10.0, "mm": 1.0, "millimeter": 1.0}
+MILLIMETRES |= dict.fromkeys(("um", "µm", "μm", "\\u00b5m", "micron", "microns", "micrometer"), 0.001)
+MILLIMETRES |= {"nm": 1e-6}
 NAMES_KEY = "shapeprior_label_names"
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
@@ -39,7 +44,7 @@ class Stored:
     grid: Grid
     load: Callable[[], np.ndarray]
     channels: int = 1
-    meaning: Literal["channels", "colour", "volumes", "time"] = "channels"
+    meaning: Meaning = "channels"
     palette: np.ndarray | None = None
     segments: tuple[Segment, ...] = ()
     names: Mapping[int, str] = field(default_factory=dict)

@@ -4,9 +4,12 @@ A spacing is taken from ImageJ's or OME's metadata, or from a resolution in cent
 as scientific programs write it. Dots per inch describe a printer.
 """
 
+import logging
 import math
 import re
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +18,25 @@ import tifffile
 
 from shapeprior.errors import InputError
 from shapeprior.geometry.grid import Grid
-from shapeprior.io.formats.stored import NAMES_KEY, Stored, names_as_text, names_from_text
+from shapeprior.io.formats.stored import (
+    MILLIMETRES,
+    NAMES_KEY,
+    Meaning,
+    Stored,
+    names_as_text,
+    names_from_text,
+)
 
-_MILLIMETRES = {
-    **{
-        "m": 1000.0,
-        "meter": 1000.0,
-        "cm": 10.0,
-        "centimeter": 10.0,
-        "mm": 1.0,
-        "millimeter": 1.0,
-        "nm": 1e-6,
-    },
-    **dict.fromkeys(("um", "µm", "μm", "\\u00b5m", "micron", "microns", "micrometer"), 0.001),
-}
 _NAMES_TAG = 65000  # the first of those that any program may use
 _PRINTERS_DPI = np.array([72, 96, 100, 120, 144, 150, 200, 300, 600, 1200])
 
 
 def read(path: Path) -> Stored:
-    with tifffile.TiffFile(path) as file:
+    with _opened(path) as file:
         series = file.series[0]
         page: Any = series.keyframe
         pages = len(file.series) if _is_stack_of_pictures(file) else 1
-        axes, sizes = (
-            ("Z" + series.axes, (pages, *series.shape)) if pages > 1 else (series.axes, series.shape)
-        )
+        axes, sizes = "Z" * (pages > 1) + series.axes, (pages,) * (pages > 1) + series.shape
         if (file.imagej_metadata or {}).get("images", 1) > math.prod(sizes) // math.prod(page.shape):
             raise EOFError("some of its slices are missing")
         # Programs call a plain stack of pages all sorts of things. Only ImageJ and OME mean it.
@@ -49,38 +45,22 @@ def read(path: Path) -> Stored:
         spatial = [axes.index("X"), axes.index("Y"), *depth[-1:]]
         others = [axis for axis in range(len(axes)) if axis not in spatial]
         grid = Grid.regular([sizes[axis] for axis in spatial], _spacing(file, page, len(spatial)))
-        palette = _palette(page.colormap) if page.photometric == tifffile.PHOTOMETRIC.PALETTE else None
+        palette = _palette(page) if page.photometric == tifffile.PHOTOMETRIC.PALETTE else None
         negative = page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and series.dtype.kind == "u"
         names = names_from_text(page.tags.valueof(_NAMES_TAG) if page.software == NAMES_KEY else None)
         brightest = 2**page.bitspersample - 1
 
     def load() -> np.ndarray:
-        with tifffile.TiffFile(path) as file:
-            block = (
-                np.stack([part.asarray() for part in file.series]) if pages > 1 else file.series[0].asarray()
-            )
-            if (
-                max(map(sum, zip(file.pages[-1].dataoffsets, file.pages[-1].databytecounts, strict=False)))
-                > file.filehandle.size
-            ):
+        with _opened(path) as file:
+            last = file.pages[-1]
+            if np.add(last.dataoffsets, last.databytecounts).max() > file.filehandle.size:
                 raise EOFError("its last slice is cut short")
+            parts = [part.asarray() for part in file.series[:pages]]
+        block = np.stack(parts) if pages > 1 else parts[0]
         block = block.reshape(sizes).transpose(*others, *spatial).reshape(-1, *grid.shape)
         return brightest - block if negative else block
 
-    extra = "".join(axes[axis] for axis in others)
-    meaning: Any = (
-        "time"
-        if "T" in extra
-        else "colour"
-        if extra in ("", "S") and page.samplesperpixel <= 4
-        else "channels"
-    )
-    if (
-        extra == "S"
-        and page.photometric == tifffile.PHOTOMETRIC.MINISBLACK
-        and not set(page.extrasamples) & {1, 2}
-    ):
-        meaning = "channels"
+    meaning = _meaning(page, "".join(axes[axis] for axis in others))
     return Stored(grid, load, math.prod(sizes[axis] for axis in others), meaning, palette, names=names)
 
 
@@ -105,12 +85,45 @@ def write(path: Path, grid: Grid, voxels: np.ndarray, names: Mapping[int, str], 
     tifffile.imwrite(path, block, imagej=imagej, metadata=metadata, **options)
 
 
+@contextmanager
+def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
+    """tifffile only logs lost pages and strips, and goes on without them. Here they are errors."""
+    thread, faults = threading.get_ident(), []
+
+    def note(record: logging.LogRecord) -> bool:
+        if record.thread == thread and record.levelno >= logging.ERROR:
+            faults.append(record.getMessage())
+        return record.thread != thread
+
+    logger = logging.getLogger("tifffile")
+    logger.addFilter(note)
+    try:
+        with tifffile.TiffFile(path) as file:
+            yield file
+    finally:
+        logger.removeFilter(note)
+    if faults:
+        raise ValueError(faults[0])
+
+
 def _is_stack_of_pictures(file: tifffile.TiffFile) -> bool:
     """Pages appended one by one are each a series of their own."""
     return all(series.shape == file.series[0].shape and len(series) == 1 for series in file.series)
 
 
-def _palette(colormap: np.ndarray) -> np.ndarray:
+def _meaning(page: Any, other_axes: str) -> Meaning:
+    if "T" in other_axes:
+        return "time"
+    has_alpha = {tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA} & set(page.extrasamples)
+    pictorial = page.photometric != tifffile.PHOTOMETRIC.MINISBLACK or has_alpha
+    is_colour = other_axes == "S" and pictorial and page.samplesperpixel <= 4
+    return "colour" if is_colour or not other_axes else "channels"
+
+
+def _palette(page: Any) -> np.ndarray:
+    colormap = page.colormap.reshape(3, 2**page.bitspersample)
+    if page.dtype.kind != "u":
+        raise ValueError("its palette's indices are not unsigned integers")
     colours = colormap.T >> 8 if colormap.max() > 255 else colormap.T
     return np.pad(colours, ((0, 0), (0, 1)), constant_values=255).astype(np.uint8)
 
@@ -119,14 +132,12 @@ def _spacing(file: tifffile.TiffFile, page: Any, ndim: int) -> list[float] | Non
     """None unless every axis has a step."""
     if file.is_ome:
         stated = dict(re.findall(r'PhysicalSize(\w+)="([^"]*)"', file.ome_metadata or ""))
-        units = [_MILLIMETRES.get(stated.get(f"{axis}Unit", "µm"), 0) for axis in "XYZ"]
+        units = [MILLIMETRES.get(stated.get(f"{axis}Unit", "µm"), 0) for axis in "XYZ"]
         steps = [float(stated.get(axis, 0)) * unit for axis, unit in zip("XYZ", units, strict=True)]
     else:
         imagej = file.imagej_metadata or {}
         resolution = np.array(page.resolution, float)
-        unit = _MILLIMETRES.get(
-            str(imagej.get("unit", tifffile.RESUNIT(page.resolutionunit).name)).lower(), 0
-        )
+        unit = MILLIMETRES.get(str(imagej.get("unit", tifffile.RESUNIT(page.resolutionunit).name)).lower(), 0)
         printed = not imagej and unit == 10 and np.abs(resolution[0] * 2.54 / _PRINTERS_DPI - 1).min() < 0.002
         if printed or "XResolution" not in page.tags or not resolution.all():
             return None
