@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from shapeprior.cli import files, grading, outlining, segmenting, shapes
+from shapeprior.cli import files, grading, outlining, segmenting, shapes, suggesting
 from shapeprior.errors import InputError
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (segmenting, grading, outlining, files):
+for commands in (segmenting, suggesting, grading, outlining, files):
     app.add_typer(commands.app)
 app.add_typer(shapes.app, name="shapes")
 
