@@ -89,7 +89,7 @@ def test_a_calibration_from_a_spreadsheet_is_applied(command, pigs, weighed, tmp
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [
-        (["0,50", "1,52", "2,54"], "at least 4"),
+        (["0,50%", "1,52 %", "2,54", "3,"], "at least 4"),
         (["0,0.5", "1,0.52", "2,0.54", "3,0.6"], "percentages"),
         (["0,50", "1,52", "1,54", "3,55"], "keep one"),
         (["0,50", "1,52", "2,54", "3,55", "9,55"], "middle_009 cannot be found"),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -155,13 +154,25 @@ def _blurred(pixels: np.ndarray, width: float, step: complex) -> np.ndarray:
     if not width:
         return pixels
     everywhere = min(width, 0.5 * abs(step) / np.sqrt(2))
-    blur = partial(ndimage.gaussian_filter, axes=(-2, -1), truncate=2.5, output=np.float32)
-    per_mm = 1 / np.array([step.imag, step.real])
-    pixels = blur(pixels, everywhere * per_mm)
+    pixels = _gaussian(pixels, everywhere, step)
     if width > 1.01 * everywhere:
-        soft, rest = ~_grown((pixels < -400) | (pixels > 350), 1), np.sqrt(width**2 - everywhere**2) * per_mm
-        np.divide(blur(pixels * soft, rest), blur(soft, rest), out=pixels, where=soft)
+        soft, rest = ~_grown((pixels < -400) | (pixels > 350), 1), np.sqrt(width**2 - everywhere**2)
+        np.divide(_gaussian(pixels * soft, rest, step), _gaussian(soft, rest, step), out=pixels, where=soft)
     return pixels
+
+
+def _gaussian(pixels: np.ndarray, width: float, step: complex) -> np.ndarray:
+    """A few taps as shifted sums, several times faster than SciPy's filter. Slices have air all round."""
+    values = pixels.astype(np.float32).ravel()
+    for size, stride in ((step.real, 1), (step.imag, pixels.shape[-1])):
+        taps = np.exp(-0.5 * (np.arange(round(2.5 * width / size) + 1) * size / width) ** 2)
+        result = values.copy()
+        for shift, tap in enumerate((taps[1:] / (2 * taps.sum() - 1)).tolist(), 1):
+            change = tap * (values[shift * stride :] - values[: -shift * stride])
+            result[: -shift * stride] += change
+            result[shift * stride :] -= change
+        values = result
+    return values.reshape(pixels.shape)
 
 
 def _blur_needed(sample: np.ndarray, step: complex) -> tuple[float, float, np.ndarray]:

@@ -111,6 +111,8 @@ def _rib_like(hits: np.ndarray, along: np.ndarray, pitch: float) -> np.ndarray:
     if not likely.any():
         return likely
     likely &= lining < np.quantile(lining[likely], 0.3) + 8
+    # A shoulder blade that lies on a rib makes one thick bone with it.
+    likely &= thickness + lining < np.median((thickness + lining)[likely]) + 8
     nearby = ndimage.maximum_filter1d(thickness * likely, 2 * max(1, round(8 / pitch)) + 1, axis=0)
     return likely & (thickness >= 0.7 * nearby)
 

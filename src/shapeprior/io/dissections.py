@@ -41,6 +41,8 @@ def read_calibration_tables(grades: PathLike, dissected: PathLike, carcass: bool
             f"{dissected}: {', '.join(missing[:10]) or 'its cases'} cannot be found in {grades}; "
             "name each case as it is named there, or leave its lean percentage empty"
         )
+    for row in rows.values():
+        row["lean_pct"] = row["lean_pct"].rstrip("% ")
     lean = np.array([rows[name].number("lean_pct") for name in shared])
     if not 1 < lean.max() <= 100 or lean.min() <= 0:
         raise InputError(
@@ -68,6 +70,10 @@ def _by_case(rows: list[Row]) -> dict[str, Row]:
     found: dict[str, Row] = {}
     for row in rows:
         name = row["case"].casefold().removesuffix(suffix_of(Path(row["case"])))
+        if not name:
+            raise InputError(
+                f"{row.path}, line {row.line}: the case has no name; name it as its scan is named"
+            )
         if name in found:
             raise InputError(
                 f"{row.path}: {row['case']} is on lines {found[name].line} and {row.line}; keep one"

@@ -21,7 +21,14 @@ def plot_grade(grade: Grade, title: str) -> Figure:
         for index, (name, values) in enumerate(series.items()):
             panels[label].plot(grade.piece.positions, values, color=colour(index), label=name)
         panels[label].set(xlabel="z (mm)", ylabel=label)
-        panels[label].legend(frameon=False)
+        panels[label].legend(
+            frameon=False,
+            ncols=4,
+            loc="lower center",
+            bbox_to_anchor=(0.5, 1),
+            handlelength=1,
+            columnspacing=1,
+        )
     edges, shares = tissue_histogram(grade)
     panels["histogram"].stairs(shares, edges, fill=True)
     panels["histogram"].set(xlabel="HU", ylabel="soft tissue (%)")
