@@ -17,7 +17,7 @@ def read_outline_points(path: PathLike, ndim: int) -> list[tuple[float, np.ndarr
     outlines = defaultdict(list)
     for row in read_table(path, tuple(axes), _ALIASES):
         label = row.number("label") if "label" in row else 1
-        outlines[label, row.get("outline")].append([row.number(axis) for axis in axes])
+        outlines[label, row.get("outline", "").casefold()].append([row.number(axis) for axis in axes])
     if not outlines:
         raise InputError(f"{path} holds no points; give one row for each point around the structure")
     return [(label, np.array(points)) for (label, _), points in outlines.items()]
