@@ -225,4 +225,4 @@ def test_a_cluster_gives_the_same_files_gets_the_model_once_and_outlives_a_worke
 
 def test_jobs_are_refused_beside_a_scheduler(toy, scans_of, out):
     with pytest.raises(InputError, match="give only one"):
-        toy.run(scans_of("a"), out, jobs=2, scheduler="tcp://127.0.0.1:1")
+        toy.run(scans_of("a"), out, jobs=2, scheduler="unused")

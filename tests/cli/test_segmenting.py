@@ -118,13 +118,16 @@ def test_a_missing_prediction_scores_zero_in_valid_json(command, organ_folder, t
 
 
 def test_crossval_writes_the_labels_that_it_scored(command, organ_folder, tmp_path):
-    data, out = organ_folder / "train", tmp_path / "out"
-    assert command("crossval", data, "-o", out, "--folds", 2).status == 0
+    data, out = shutil.copytree(organ_folder / "train", tmp_path / "data"), tmp_path / "out"
+    for path in data.glob("*/organ_03.nii.gz"):
+        image = read_image(path)
+        write_image(path, shapeprior.Image(image.grid, image.voxels[:, ::-1]))
+    assert command("crossval", data, "-o", out, "--folds", 2, "--mirror", "*3").status == 0
     cases, scores = read_table(out / "cases.csv"), shapeprior.score(out / "labels", data / "labels")
     assert {row["case"]: row.number("dice") for row in cases} == pytest.approx(
         {name: case.dice for name, case in scores.cases.items()}
     )
-    assert {row["fold"] for row in cases} == {"1", "2"} and scores.dice > 0.85
+    assert {row["fold"] for row in cases} == {"1", "2"} and scores.summary["worst_dice"] > 0.85
     assert "limits of agreement" in (out / "report.html").read_text("utf-8")
 
 
