@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import (
@@ -18,8 +19,9 @@ from concurrent.futures import (
     wait,
 )
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from multiprocessing.connection import Connection
 from typing import TypeVar
 
@@ -31,15 +33,20 @@ R = TypeVar("R")
 
 # What a worker needs: the libraries, and a multiple of the largest scan's size on disk.
 _BASE_MEMORY, _MEMORY_PER_FILE_BYTE = 400e6, 16
+_LARGEST_GROUP, _GROUP_SECONDS = 6, 0.4
 
 
 @dataclass(frozen=True)
 class Pool:
-    """An executor, how many calls it may be given ahead, and the errors that mean a dead worker."""
+    """An executor, how many calls it may be given ahead, and the errors that mean a dead worker.
+
+    A cluster spends milliseconds on each call, so given the number of its `threads`, items go in groups.
+    """
 
     executor: Executor
     window: int
     deaths: tuple[type[BaseException], ...] = (BrokenExecutor,)
+    threads: int = 0
 
 
 Opener = Callable[[], AbstractContextManager[Pool]]
@@ -69,26 +76,39 @@ def completed(
     while waiting or suspects:
         with opener() as pool:
             alone = bool(suspects)
-            queue, window = (suspects, 1) if alone else (waiting, pool.window)
-            for item, future in _until_a_death(function, queue, window, pool):
+            queue, pool = (suspects, replace(pool, window=1, threads=0)) if alone else (waiting, pool)
+            for group, future in _until_a_death(partial(_for_a_moment, function), queue, pool):
                 if not isinstance(future.exception(), pool.deaths):
-                    yield item, future.result()
+                    yield from zip(group, future.result(), strict=False)
+                    queue.extend(group[len(future.result()) :])
                 elif alone:
-                    yield item, None
+                    yield group[0], None
                 else:
-                    suspects.append(item)
+                    suspects.extend(group)
+
+
+def _for_a_moment(function: Callable[[T], R], group: list[T]) -> list[R]:
+    """The results of the first items; slow ones come back singly, so that a kill loses little."""
+    deadline, results = time.monotonic() + _GROUP_SECONDS, []
+    for item in group:
+        results.append(function(item))
+        if time.monotonic() > deadline:
+            break
+    return results
 
 
 def _until_a_death(
-    function: Callable[[T], R], queue: deque[T], window: int, pool: Pool
-) -> Iterator[tuple[T, Future[R]]]:
-    running: dict[Future[R], T] = {}
+    function: Callable[[list[T]], R], queue: deque[T], pool: Pool
+) -> Iterator[tuple[list[T], Future[R]]]:
+    running: dict[Future[R], list[T]] = {}
     healthy = True
     while running or (queue and healthy):
         try:
-            while queue and healthy and len(running) < window:
-                future = pool.executor.submit(function, queue[0])
-                running[future] = queue.popleft()
+            while queue and healthy and len(running) < pool.window:
+                # Groups shrink towards the end, so that all workers finish together.
+                size = min(_LARGEST_GROUP, 1 + len(queue) // (4 * pool.threads)) if pool.threads else 1
+                future = pool.executor.submit(function, list(islice(queue, size)))
+                running[future] = [queue.popleft() for _ in range(size)]
         except BrokenExecutor:
             healthy = False
         for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -152,10 +172,11 @@ def _cluster(address: str) -> Iterator[Pool]:
             f"{address}: no Dask scheduler answers; start `dask scheduler` and give its address"
         ) from error
     with client:
-        if not client.nthreads():
+        threads = sum(client.nthreads().values())
+        if not threads:
             logging.getLogger(__name__).warning("Waiting for workers to join %s.", address)
         try:
-            yield Pool(client.get_executor(pure=False), window=1000, deaths=(KilledWorker,))
+            yield Pool(client.get_executor(pure=False), 1000, deaths=(KilledWorker,), threads=max(threads, 1))
         except (CancelledError, CommClosedError) as error:
             raise InputError(
                 f"{address}: the scheduler went away; restart it, and run this again to resume"
