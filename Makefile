@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Python compiles what it imports once, which is quicker than pip compiling all that it installs.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint docs
 
@@ -28,5 +30,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/dev-installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable ".[dev]"
 	touch $@ .venv/core-installed
