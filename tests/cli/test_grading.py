@@ -50,8 +50,9 @@ def test_a_batch_writes_tables_labels_pictures_and_a_page(command, pigs, tmp_pat
         red, green, _ = np.asarray(picture, int).transpose(2, 0, 1)
     assert min((green - red > 100).sum(), (red - green > 100).sum()) > 50
     assert "4 finished earlier" in command(*words).err
-    script = """for (const image of document.images) { image.loading = "eager"; await image.decode(); }
-        return [document.images.length, document.querySelectorAll(".case svg").length,
+    script = """await new Promise((loaded) => addEventListener("load", loaded));
+        const drawn = [...document.images].filter((image) => image.naturalWidth > 400);
+        return [drawn.length, document.querySelectorAll(".case svg").length,
                 document.querySelector("#cases tbody td").textContent]"""
     assert in_browser(out / "report.html", script) == [12, 16, "mask"]
 
