@@ -5,15 +5,11 @@ exclude_docs: "*.py"
 hooks: [docs/reference.py]
 
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
-  palette:
-    - {media: "(prefers-color-scheme: light)", scheme: default, primary: blue grey}
-    - {media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey}
+  name: readthedocs
+  highlightjs: false  # It would be fetched from the web.
+extra_css: [manual.css]
 
 markdown_extensions:
-  - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 3}
 
 plugins:
