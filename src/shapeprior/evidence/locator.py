@@ -24,7 +24,7 @@ ROUNDS = 30
 VOXELS_PER_RADIUS = 5
 LEVELS = 4
 VARIATION = Variation(stretch=0.08, bend=0.05, gain=0.2, offset=0.08, curve=0.15, ramp=0.1, noise=0.03)
-_POOL = 15_000
+_POOL = 10_000
 _DENSE_VOXELS = 300_000
 _SLAB_VOXELS = 8_000_000
 _WINDOW_VOXELS = 400_000
@@ -58,9 +58,12 @@ class Locator:
             chosen = drawing.integers(len(lesson.classes), size=len(rows))
             offsets = variation.offsets(stencil, frame, len(rows) // GROUP, drawing) @ lesson.upright.T
             stencil.read(lesson.pyramid, lesson.voxels[chosen], offsets, rows)
+            # A featureless place is background, however bright.
+            classes = lesson.classes[chosen]
+            rows[:GROUP], classes[:GROUP] = drawing.uniform(0, 1.2, (GROUP, 1)), 0
             variation.vary_contrast(rows, stencil, channels, drawing)
             _standardise(rows, channels, len(stencil))
-            return lesson.classes[chosen]
+            return classes
 
         def draw() -> Samples:
             return mixed_draw(fill, len(lessons), channels * (len(stencil) + 2), drawing)
@@ -128,11 +131,13 @@ class Locator:
             low = np.clip(centre - size / 2, 0, shape - size).astype(int)
             box = tuple(map(slice, low, low + size))
             window = Image(coarse.grid.cropped(box), coarse.voxels[(slice(None), *box)])
-            # Scans come in dark canvases, too.
-            padding = np.outer(np.arange(len(shape)) != slice_axis, [VOXELS_PER_RADIUS] * 2)
-            canvas = Image(window.grid.padded(padding), np.pad(window.voxels, [(0, 0), *padding]))
-            yield _Lesson.of(example, Pyramid.of(canvas, LEVELS, self.voxel, slice_axis), upright, rng)
-            yield _Lesson.of(example, Pyramid.of(window, LEVELS, self.voxel, slice_axis, False), upright, rng)
+            # Scans come in canvases, too: dark, grey, or with their edges drawn out.
+            padding = np.outer(np.arange(len(shape)) != slice_axis, [int(1.5 * VOXELS_PER_RADIUS)] * 2)
+            grey = {"constant_values": rng.uniform(*np.percentile(window.voxels, [20, 90]))}
+            for fill in [{}, {"mode": "edge"}, grey][: 3 if centre is centres[0] else 1]:
+                canvas = Image(window.grid.padded(padding), np.pad(window.voxels, [(0, 0), *padding], **fill))
+                pyramid = Pyramid.of(canvas, LEVELS, self.voxel, slice_axis, dark_outside=not fill)
+                yield _Lesson.of(example, pyramid, upright, rng)
 
 
 @dataclass(frozen=True, eq=False)

@@ -54,7 +54,7 @@ def label_logits(
     # The shape's own outline is always looked at, since a thin part can slip through the lattice.
     unsure = (_margin(logits) < UNSURE) | (_margin(depths) < 1)
     logits[:, unsure] = opinion(grid.to_world(np.argwhere(unsure)))
-    return Image(grid, logits + PRIOR * getattr(observation, "shape_trust", 1.0) * depths), strongest(depths)
+    return Image(grid, logits + PRIOR * observation.shape_trust * depths), strongest(depths)
 
 
 def strongest(logits: np.ndarray) -> np.ndarray:

@@ -152,7 +152,7 @@ def resampled(values: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
     first, last = source.to_index(target.corners()[[0, -1]])
     for axis in reversed(range(source.ndim)):
         size = source.shape[axis]
-        positions = np.linspace(first[axis], last[axis], target.shape[axis]).round(4).clip(0, size - 1)
+        positions = np.linspace(first[axis], last[axis], target.shape[axis]).round(6).clip(0, size - 1)
         below = positions.astype(int)
         fraction = (positions - below).astype(np.float32).reshape(-1, *[1] * (source.ndim - 1 - axis))
         result = values.take(below, 1 + axis)

@@ -16,7 +16,7 @@ from shapeprior.segmenter.search import Finding, Search
 from shapeprior.segmenter.signs import Signs, overlap
 from shapeprior.storable import storable
 
-REHEARSALS = 4
+REHEARSALS = 6
 OPTIMISM = 0.8
 
 

@@ -14,7 +14,7 @@ from shapeprior.geometry.sampling import block_mean, bounding_box, box_around, r
 from shapeprior.shapes.alignment import Outline
 
 THICK = 2.5
-MOST_OBJECT_VOXELS = 250_000
+MOST_OBJECT_VOXELS = 600_000
 MOST_VOXELS_PER_RADIUS = 64
 SPECK = 0.03
 
@@ -51,7 +51,7 @@ def initial_frame(masks: Sequence[LabelMap]) -> Frame:
     spacing = np.median([np.sort(mask.grid.spacing) for mask in masks], 0)
     sizes = [_size(mask) for mask in masks]
     radius, volume = np.median(sizes, 0)
-    voxel = max(spacing[0], radius / MOST_VOXELS_PER_RADIUS)
+    voxel = spacing[0] * np.ceil(radius / MOST_VOXELS_PER_RADIUS / spacing[0])
     while volume / np.maximum(spacing, voxel).prod() > MOST_OBJECT_VOXELS:
         voxel += spacing[0]
     open_sides = np.all([_cut_sides(mask) for mask in masks], 0)
@@ -100,10 +100,13 @@ def numbered(mask: LabelMap, values: Sequence[int], box: Box, factors: np.ndarra
     numbers = np.zeros(grid.shape, np.uint8 if len(values) < 256 else np.uint16)
     known = None if mask.known is None else np.broadcast_to(mask.known, mask.grid.shape)[box]
     best = block_mean(voxels == 0 if known is None else (voxels == 0) & known, factors)
+    # Half-filled blocks go to either side in turn, or every outline would shrink.
+    best += np.where(sum(np.indices(grid.shape, sparse=True)) % 2, np.float32(1e-3), np.float32(-1e-3))
     for number, value in enumerate(values, 1):
         share = block_mean(voxels == value, factors)
         # A label that blocks would wipe out, such as a thin sheet, takes every block that it touches.
-        wins = share > best if (share > 0.5).sum() > share.sum() / 2 else share > 0
+        wins = (share > best) & (share > 0)
+        wins = wins if wins.sum() > share.sum() / 2 else share > 0
         numbers[wins], best = number, np.where(wins, share, best)
     return LabelMap(grid, numbers, known=None if known is None else block_mean(known, factors) > 0)
 
