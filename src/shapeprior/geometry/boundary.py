@@ -39,6 +39,8 @@ def _smooth_field(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     blur = partial(ndimage.gaussian_filter, sigma=widths, mode="constant", truncate=2.5)
     blurred = blur(mask.astype(np.float32))
     blurred += blur(mask - blurred) - 0.5
+    # Blurring leaves little of a part one voxel thick, which gets its thickness back.
+    blurred[mask & (ndimage.maximum_filter(blurred, 3) < 0.15)] = 0.25
     return np.where(mask, np.maximum(blurred, 0.06), np.minimum(blurred, -0.0601))
 
 

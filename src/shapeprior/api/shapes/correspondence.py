@@ -137,7 +137,7 @@ def correspond(
         )
         if points not in (None, len(known.labels)):
             raise InputError(
-                f"{points} points cannot hold these shapes' pieces and holes; ask for {len(known.labels)} or more"
+                f"{points} points cannot hold the pieces and holes; ask for {len(known.labels)} or more"
             )
     else:
         placements = []

@@ -37,7 +37,7 @@ _PRIOR_CASES = 5
 _TURN_ADVANTAGE = 0.7
 """Another orientation must match this much better than upright, since round objects match any."""
 _AVERAGED_CASES = 12
-_DOUBTFUL_MISFIT = (0.02, 0.07)
+_DOUBTFUL_MISFIT = (0.02, 0.06)
 """In radii: a misfit below the first is never doubted, and one above the second always."""
 
 
@@ -177,7 +177,7 @@ def _first_template(
     for case, boundary in zip(cases, boundaries, strict=True):
         if poses is None and not boundary.topology.keys() & boundaries[typical].topology.keys():
             raise InputError(
-                f"{case.name} shares no label with {cases[typical].name}; give each structure one value in all"
+                f"{case.name} shares no label with {cases[typical].name}; number the structures alike"
             )
     frame = templates.unit_frame(boundaries[typical].points.positions)
     meshes = {v: m.moved(frame.to_model(m.vertices)) for v, m in label_meshes(cases[typical].labels).items()}
