@@ -17,6 +17,7 @@ from shapeprior.progress import Progress
 
 GAP_MARGIN = 0.3
 NOISE_MARGIN = 2.0
+FOREIGN = 0.5
 LEAST_VARIANCE = 0.01
 """No class is taken to be more even than this share of the region's variance."""
 _SUREST = 30.0
@@ -25,11 +26,12 @@ _SUREST = 30.0
 class RegionStatistics(Observation):
     """A region's intensities, as (voxels, channels) `values` of mean 0 and variance 1.
 
-    Unlike in the theses, values far beyond every class's median are clipped first. Otherwise a little
-    bone or air in the region would outweigh the contrast of the object itself.
+    Unlike in the theses, values far beyond every class's median are clipped first, since a little bone
+    or air would outweigh the object's own contrast. Those further still, if they lie mostly outside the
+    shape, are given the background's median, as Hansen (15.2) did for air.
     """
 
-    shape_trust: ClassVar[float] = 5.0
+    shape_trust: ClassVar[float] = 4.0
 
     def __init__(self, scene: Scene, voxels: np.ndarray, occupancy: np.ndarray) -> None:
         self.scene, self.occupancy, self.classes = scene, occupancy, occupancy.argmax(1)
@@ -43,7 +45,13 @@ class RegionStatistics(Observation):
         noise = np.maximum(_median(errors), 0.1 * errors.mean(0))
         margin = GAP_MARGIN * (high - low) + NOISE_MARGIN * noise
         self._range = low - margin, high + margin
-        clipped = raw.clip(*self._range)
+        beyond = margin + FOREIGN * (high - low)
+        self._native, self._background = np.array([low - beyond, high + beyond]), medians[0]
+        inside = self.classes > 0
+        weights = inside / max(inside.sum(), 1) - ~inside / max((~inside).sum(), 1)
+        self._native[0, weights @ (raw < self._native[0]) > 0] = -np.inf
+        self._native[1, weights @ (raw > self._native[1]) > 0] = np.inf
+        clipped = self._tamed(raw)
         self._mean, self._spread = clipped.mean(0), clipped.std(0) + 1e-6
         self.values = (clipped - self._mean) / self._spread
 
@@ -62,12 +70,16 @@ class RegionStatistics(Observation):
         return ((means - means[0]) * self._spread * (1 - 1 / sizes[:, np.newaxis]))[1:]
 
     def values_at(self, voxels: np.ndarray) -> np.ndarray:
-        return (self._raw(voxels).clip(*self._range) - self._mean) / self._spread
+        return (self._tamed(self._raw(voxels)) - self._mean) / self._spread
 
     def means(self, occupancy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each class's mean, and its size. One voxel of average value keeps an empty class defined."""
         sizes = np.ones(len(occupancy)) @ occupancy + 1
         return occupancy.T @ self.values / sizes[:, np.newaxis], sizes
+
+    def _tamed(self, raw: np.ndarray) -> np.ndarray:
+        foreign = (raw < self._native[0]) | (raw > self._native[1])
+        return np.where(foreign, self._background, raw.clip(*self._range))
 
     def _raw(self, voxels: np.ndarray) -> np.ndarray:
         return self.scene.image.voxels[(slice(None), *voxels.T)].T.astype(float)

@@ -122,7 +122,7 @@ class ContrastTemplate:
 
     @cached_property
     def _trials(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Rotations and scales that cover the frame's ranges, and how odd each pair is; the plainest first."""
+        """Rotations and scales that cover the frame's ranges, and how odd each is; the plainest first."""
         frame, free = self.frame, self.frame.free_turns
         step = max(TURN_STEP, frame.turn_range * (4.2 / MOST_TURNS) ** (1 / free.sum()))
         counts = [*(int(frame.turn_range / step) * free), int(frame.scale_range / SCALE_STEP)]

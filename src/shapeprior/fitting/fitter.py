@@ -19,7 +19,6 @@ from shapeprior.geometry.motion import pose_of, undo_motion
 GAIN = 30
 SETTLED = 0.6
 """In voxels: an outline that moves less than this in a round has settled."""
-OVERLAP = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,21 +71,6 @@ class Objective:
         shares, to_distances = occupancy(distances, self.softness / np.exp(motion[scale_at]))
         energy, by_share = self.observation.energy(shares)
         by_distance = to_distances(by_share)
-        if OVERLAP:
-            soft = self.softness / np.exp(motion[scale_at])
-            depth = np.clip(-distances.astype(float) / soft, -1, 1)
-            excess = np.maximum((0.5 + depth * (0.75 - 0.25 * depth * depth)).sum(1) - 1, 0)
-            slopes = 0.75 * (depth * depth - 1) / soft * (excess > 0)[:, None]
-            if OVERLAP > 0:
-                energy += OVERLAP * excess.mean()
-                by_distance += OVERLAP * slopes / len(excess)
-            else:
-                lost = np.minimum(excess, 1)[:, None]
-                moved = shares * (1 - lost)
-                moved[:, :1] += lost
-                energy, by_share = self.observation.energy(moved)
-                by_distance = to_distances(by_share * (1 - lost))
-                by_distance += slopes * (lost < 1) * (by_share[:, 0] - (by_share * shares).sum(1))[:, None]
         by_coefficient, by_point = to_shape(by_distance)
         by_motion = to_motion(by_point)
         by_motion[scale_at] += np.vdot(by_distance, distances)

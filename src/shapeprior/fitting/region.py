@@ -60,7 +60,7 @@ class Band(Region):
         if self.outside > _TRUE * self.reach and held.any():
             from scipy.spatial import KDTree
 
-            # Further out, the distance is the way to the nearest point that the model knows, and on from there.
+            # Further out, a distance is measured by way of the nearest point where it is true.
             nearest = distances.min(1)
             far = np.flatnonzero(nearest >= _TRUE * self.reach)
             ways, known = KDTree(points[held]).query(points[far])

@@ -73,7 +73,7 @@ class TrainingOptions:
             raise InputError("with --coupling joint all labels share one model already; leave out --group")
 
     def settled(self, values: Sequence[int], ndim: int) -> TrainingOptions:
-        """These options with the coupling chosen, after refusing what does not suit these labels and scans."""
+        """With the coupling chosen, after refusing what does not suit these labels and scans."""
         if ndim == 2 and (self.slicewise or self.straighten):
             name = "slicewise" if self.slicewise else "straighten"
             raise InputError(f"the scans are 2D, and --{name} is for volumes; leave it out")
@@ -89,7 +89,9 @@ class TrainingOptions:
             raise InputError(
                 "coupling needs several objects, and these labels make one; leave out --coupling and --group"
             )
-        return replace(self, coupling=self.coupling or ("simultaneous" if self.groups else "joint"))
+        # Learned evidence corrects a joint model's errors as it refines, at half the cost of coupling.
+        coupled = several and (self.groups or not evidence_kind(self.evidence).needs_scans)
+        return replace(self, coupling=self.coupling or ("simultaneous" if coupled else "joint"))
 
     @property
     def restraint(self) -> Restraint:

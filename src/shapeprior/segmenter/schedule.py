@@ -18,16 +18,15 @@ from shapeprior.storable import storable
 
 SAMPLES = 1500
 STEPS = 6
-REGION_SAMPLES = 2000
-REGION_STEPS = 8
+REGION_SAMPLES = 1500
+REGION_STEPS = 6
+REGION_REPEATS = (1, 8, 3)
 REGION_SOFT = (2.5, 2.0, 1.0)
 SOFT = (2.0, 2.0, 1.5)
-PART_SAMPLES = 600
-PART_STEPS = 1.0
+PART_SAMPLES = 450
 PART_BAND = 1.0
 FOLLOW_SOFT = 1.5
-REPEATS = 1
-REGION_REPEATS = 8
+FOLLOW_STEPS = 4
 TRIAL_STEP = 1.4
 """In standard deviations. The grid of trial places then reaches the thesis's ellipse of two."""
 
@@ -62,8 +61,6 @@ class Schedule:
         # Each object has only its share of the energy to set against its penalty.
         restraint = self.options.restraint
         restraint = replace(restraint, weight=restraint.weight / len(self.thicknesses))
-        if isinstance(shape, CoupledModel):
-            steps = int(steps * PART_STEPS)
         rounds = [
             Round(
                 self._region(shape, rough := number < len(softnesses) - 1),
@@ -72,7 +69,7 @@ class Schedule:
                 rough=rough,
                 restraint=restraint,
                 reinitialise=self.options.reinitialise and rough,
-                repeats=(REPEATS if self.band is None else REGION_REPEATS) if number == 1 else 1,
+                repeats=1 if self.band is None else REGION_REPEATS[number],
             )
             for number, softness in enumerate(softnesses)
         ]
@@ -82,7 +79,11 @@ class Schedule:
 
     def following(self, shape: ShapeModel) -> list[Round]:
         """Only the finest rounds, for a shape that is nearly in place."""
-        return [replace(plan, softness=FOLLOW_SOFT) for plan in self.rounds(shape) if not plan.rough]
+        return [
+            replace(plan, softness=FOLLOW_SOFT, steps=FOLLOW_STEPS, repeats=1)
+            for plan in self.rounds(shape)
+            if not plan.rough
+        ]
 
     def _in_turn(self, shape: CoupledModel, rounds: list[Round]) -> list[Round]:
         """Each object by itself, from the best place near the one that those before it predict (15).

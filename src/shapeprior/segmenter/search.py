@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -33,6 +35,7 @@ class Finding:
     """A fitted shape and the evidence in its frame.
 
     `score` is the locator's, and `rival` the best share of that which any other place reached.
+    `support` gives `Observation.support` for this shape.
     """
 
     scene: Scene
@@ -40,6 +43,7 @@ class Finding:
     observation: Observation
     score: float
     rival: float
+    support: Callable[[], np.ndarray]
 
 
 @storable("search")
@@ -68,19 +72,13 @@ class Search:
             for each in candidates
             if np.linalg.norm(each.pose.translation - best.pose.translation) > self.frame.radius
         ]
-        observation = self._observed(scene, placement, rough=False)[0]
-        return Finding(scene, placement, observation, best.score, max(elsewhere, default=0.0))
+        return self._finding(scene, placement, best.score, max(elsewhere, default=0.0))
 
     def follow(self, scan: Scan, placement: Placement) -> Finding:
         """Fit from the placement in a neighbouring slice."""
         scene = self._scene(scan, placement)
         *_, placement = fit(self.evidence, scene, placement, self.schedule.following(self.shape))
-        return Finding(scene, placement, self._observed(scene, placement, rough=False)[0], np.nan, 0.0)
-
-    def support(self, finding: Finding) -> np.ndarray:
-        """`Observation.support` for a fitted shape."""
-        observation, voxels, shares = self._observed(finding.scene, finding.placement, rough=False)
-        return observation.support(voxels, shares)
+        return self._finding(scene, placement, np.nan, 0.0)
 
     def pose_from(self, start: LabelMap, values: tuple[int, ...]) -> Pose:
         """The pose of a rough label map. With other labels than the model's, it outlines the whole object."""
@@ -113,6 +111,10 @@ class Search:
         placement = Placement.of_mean(self.shape, pose)
         scene = self._scene(scan, placement)
         return scene, next(fit(self.evidence, scene, placement, [plan]))
+
+    def _finding(self, scene: Scene, placement: Placement, score: float, rival: float) -> Finding:
+        observation, *observed = self._observed(scene, placement, rough=False)
+        return Finding(scene, placement, observation, score, rival, partial(observation.support, *observed))
 
     def _scene(self, scan: Scan, placement: Placement) -> Scene:
         return scene_around(scan, self.frame, placement.corners(), placement.pose.scale, self.schedule.margin)

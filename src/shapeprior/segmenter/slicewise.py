@@ -107,10 +107,10 @@ class Slicing:
         self, search: Search, volume: Image, first: Finding, indices: range
     ) -> Iterator[tuple[int, Finding]]:
         """Each slice's fit, until every label has ended. A label that has ended stays absent (16.2.3)."""
-        usual, placement = search.support(first), first.placement
+        usual, placement = first.support(), first.placement
         for index in indices:
             finding = search.follow(replace(first.scene.scan, image=self.image(volume, index)), placement)
-            kept = (search.support(finding) * usual).sum(1) > LEAST_SUPPORT * (usual**2).sum(1)
+            kept = (finding.support() * usual).sum(1) > LEAST_SUPPORT * (usual**2).sum(1)
             absent = set(np.flatnonzero(~kept).tolist()).difference(self.endless).union(placement.absent)
             if len(absent) == len(kept):
                 return

@@ -1,4 +1,4 @@
-"""Objects that each have a shape and a pose of their own, under a prior on their poses (Hansen 2005, 13.2)."""
+"""Objects that each have a shape and a pose of their own, under a prior on poses (Hansen 2005, 13.2)."""
 
 from __future__ import annotations
 
@@ -49,10 +49,13 @@ class Part:
         That returns the gradients in the motion and coefficients together, and in those points.
         """
         pose, grid = self.pose @ pose_of(motion), self.shape.grid
-        to_index = np.linalg.inv(pose.linear @ grid.axes)
+        to_index = pose.rotation.T / (pose.scale * np.diag(grid.axes)[:, np.newaxis])
         near = np.flatnonzero(
             grid.contains(transformed(points, to_index, -to_index @ pose.to_world(grid.origin)))
         )
+        if not len(near):
+            nothing = np.zeros(len(motion) + len(coefficients)), points[near]
+            return near, np.zeros((0, len(self.labels))), lambda gradient: nothing
         moved, to_motion = undo_motion(motion, self.pose.to_model(points[near]))
         own, to_shape = self.shape.distances(coefficients, moved)
 
