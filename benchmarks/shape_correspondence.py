@@ -79,6 +79,7 @@ def real_masks():
                 "points beyond one": f"{np.count_nonzero(np.array(gaps) > 1)} of {len(gaps)}",
                 "edge lengths' SD / mean": f"{np.mean(spreads):.2f}",
                 "folded cells": folds,
+                "marked check": sum(case["status"] == "check" for case in result.cases),
                 "CPU s a mask": f"{seconds / len(cases):.2f}",
             }
         )

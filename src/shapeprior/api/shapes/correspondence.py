@@ -32,9 +32,9 @@ from shapeprior.segmenter.preparation import gaps_filled
 from shapeprior.shapes.correspondence.model import (
     DEFAULT_POINTS,
     Correspondence,
-    Placement,
     learn_correspondence,
 )
+from shapeprior.shapes.correspondence.placement import Placement
 from shapeprior.shapes.specimens import Specimens
 from shapeprior.shapes.tangent_pca import TangentPCA
 

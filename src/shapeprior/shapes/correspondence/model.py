@@ -24,8 +24,9 @@ from shapeprior.progress import Progress, silent
 from shapeprior.shapes import kendall_space as space
 from shapeprior.shapes.correspondence import templates
 from shapeprior.shapes.correspondence.boundaries import Boundary, label_meshes
+from shapeprior.shapes.correspondence.placement import Placement
 from shapeprior.shapes.correspondence.registration import Template, fit_points, fit_warp, rough_poses
-from shapeprior.shapes.correspondence.settling import folded_cells, settle
+from shapeprior.shapes.correspondence.settling import settle
 from shapeprior.shapes.correspondence.warps import WarpBasis
 from shapeprior.storable import storable
 
@@ -37,30 +38,6 @@ _PRIOR_CASES = 5
 _TURN_ADVANTAGE = 0.7
 """Another orientation must match this much better than upright, since round objects match any."""
 _AVERAGED_CASES = 12
-_DOUBTFUL_MISFIT = (0.02, 0.06)
-"""In radii: a misfit below the first is never doubted, and one above the second always."""
-
-
-@dataclass(frozen=True, eq=False)
-class Placement:
-    """One case's (points, ndim) world positions. Those of `absent` labels are only predicted.
-
-    `misfit` is the RMS distance that the smooth warp left, in radii of the object.
-    """
-
-    points: np.ndarray
-    misfit: float
-    absent: tuple[int, ...]
-    folds: int
-
-    def doubts(self, usual_misfit: float) -> list[str]:
-        """Reasons in plain words to look at the case."""
-        doubts = [f"it lacks label {value}, whose points are only predicted" for value in self.absent]
-        if self.misfit > np.clip(2.5 * usual_misfit, *_DOUBTFUL_MISFIT):
-            doubts.append("its shape is far from any warp of the mean, so its points may not correspond")
-        if self.folds:
-            doubts.append(f"{self.folds} cells of its mesh are folded; more points may help")
-        return doubts
 
 
 @storable("correspondence")
@@ -100,10 +77,7 @@ class Correspondence:
         if len(self.labels) < len(template.labels):
             vertices = self._among(vertices)
         vertices = settle(self.mesh.moved(vertices), self.labels, observed)
-        absent = tuple(sorted(set(self.labels.tolist()) - set(boundary.topology)))
-        return Placement(
-            pose.to_world(vertices), misfit, absent, int(folded_cells(self.mesh, vertices).sum())
-        )
+        return Placement.of(self.mesh.moved(pose.to_world(vertices)), self.labels, boundary, misfit)
 
     def _among(self, template_vertices: np.ndarray) -> np.ndarray:
         """The model's points, given where the denser template's are."""
