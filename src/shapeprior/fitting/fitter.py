@@ -17,7 +17,7 @@ from shapeprior.geometry.motion import pose_of, undo_motion
 
 # L-BFGS-B's first step is the gradient itself, which this makes move the outline a voxel or so.
 GAIN = 30
-SETTLED = 0.6
+SETTLED = 0.5
 """In voxels: an outline that moves less than this in a round has settled."""
 
 

@@ -19,12 +19,12 @@ from shapeprior.storable import storable
 SAMPLES = 1500
 STEPS = 6
 REGION_SAMPLES = 1500
-REGION_STEPS = 6
+REGION_STEPS = 3
+"""For each dimension."""
 REGION_REPEATS = (1, 8, 3)
-REGION_SOFT = (2.5, 2.0, 1.0)
+REGION_SOFT = (2.5, 1.5, 1.0)
 SOFT = (2.0, 2.0, 1.5)
 PART_SAMPLES = 450
-PART_BAND = 1.0
 FOLLOW_SOFT = 1.5
 FOLLOW_STEPS = 4
 TRIAL_STEP = 1.4
@@ -57,7 +57,9 @@ class Schedule:
 
     def rounds(self, shape: ShapeModel) -> list[Round]:
         """From coarse to fine. The first round alone is enough to judge a candidate."""
-        softnesses, steps = (SOFT, STEPS) if self.band is None else (REGION_SOFT, REGION_STEPS)
+        softnesses, steps = SOFT, STEPS
+        if self.band is not None:
+            softnesses, steps = REGION_SOFT, REGION_STEPS * self.frame.ndim
         # Each object has only its share of the energy to set against its penalty.
         restraint = self.options.restraint
         restraint = replace(restraint, weight=restraint.weight / len(self.thicknesses))
@@ -121,7 +123,7 @@ class Schedule:
         if self.band is None:
             width = (0.7 if rough else 0.5) * reach
             if len(self.thicknesses) > 1:
-                width = min(width, PART_BAND * (thickness + 2 * self.frame.voxel))
+                width = min(width, thickness + 2 * self.frame.voxel)
             return Band(width, width, samples)
         band = Band(self.options.band or self.band * thickness, samples=samples, reach=reach)
         return IntelligentBand(band) if self.options.region == "intelligent" else band

@@ -62,6 +62,9 @@ class Search:
         candidates = self._candidates(scan, start)
         first, *later = self.schedule.rounds(self.shape)
         close = [each for each in candidates if not each.score < CLOSE_RIVAL * candidates[0].score]
+        if not self.evidence.needs_scans:
+            # Statistics taken from the shape's own place agree with it anywhere, so they cannot judge.
+            close = close[:1]
         trials = [(candidate, *self._tried(scan, candidate.pose, first)) for candidate in close]
         best, scene, placement = (
             trials[0] if len(trials) == 1 else max(trials, key=lambda trial: self._merit(*trial))
