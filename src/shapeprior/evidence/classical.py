@@ -34,7 +34,7 @@ class RegionStatistics(Observation):
     shape_trust: ClassVar[float] = 4.0
 
     def __init__(self, scene: Scene, voxels: np.ndarray, occupancy: np.ndarray) -> None:
-        self.scene, self.voxels, self.occupancy, self.classes = scene, voxels, occupancy, occupancy.argmax(1)
+        self.scene, self.occupancy, self.classes = scene, occupancy, occupancy.argmax(1)
         raw = self._raw(voxels)
         medians = np.zeros((occupancy.shape[1], raw.shape[1]))
         for number in (present := np.unique(self.classes)):
