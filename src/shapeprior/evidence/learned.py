@@ -130,7 +130,7 @@ class _Lesson:
         distances = resampled(np.moveaxis(field.values, -1, 0), field.grid, labels.grid).reshape(
             self.features.label_count, -1
         )
-        distances /= np.float32(self.example.pose.scale)
+        distances = distances / np.float32(self.example.pose.scale)
         gaps = np.abs(distances)
         near = np.exp(gaps * np.float32(-1 / (BAND * frame.voxel)))
         totals = near.sum(1, keepdims=True)

@@ -17,14 +17,16 @@ from shapeprior.geometry.pose import Pose, rotation_matrix
 from shapeprior.shapes.alignment import AlignedShapes
 from shapeprior.storable import storable
 
-_POINTS = 160
+_POINTS = 128
 _MOST_CENTRES = 200
 _MOST_TURNS = 200
 _TURN_STEP = np.radians(24)
 _SCALE_STEP = 0.2
 _RIVAL_SHARE = 0.5
-POWER = 0.7
-EXPO = 0.55
+# The classifier is surest at the centre. A root of its probabilities, and a reward for size a little
+# above the root that normalised correlation gives, keep the scale from coming out too small.
+_ROOT = 0.7
+_SIZE_REWARD = 0.55
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,20 +63,32 @@ class Template:
         """The best distinct poses, best first, by the similarity of Prakash 2017 (6.2) normalised for size."""
         grid, frame = survey.grid, self.frame
         shape = (survey.channels, *(1,) * (3 - grid.ndim), *grid.shape)
-        volume = np.ascontiguousarray(survey.voxels**POWER, np.float32).reshape(shape)
+        volume = np.ascontiguousarray(survey.voxels**_ROOT, np.float32).reshape(shape)
         centres, (rotations, scales) = self._centres(survey), self._trials
         scores = self._scores(volume, grid, centres, upright @ rotations, scales)
-        places, least, candidates = grid.to_world(centres), _RIVAL_SHARE * scores.max(), []
-        while len(candidates) < count and scores.max() >= least:
+        places, least = grid.to_world(centres), _RIVAL_SHARE * scores.max()
+        candidates: list[Candidate] = []
+        for attempt in range(count):
             trial, centre = np.unravel_index(scores.argmax(), scores.shape)
-            candidates.append(
-                self._polished(volume, grid, Pose(upright @ rotations[trial], scales[trial], places[centre]))
+            if scores[trial, centre] < least:
+                break
+            found = self._polished(
+                volume, grid, Pose(upright @ rotations[trial], scales[trial], places[centre])
             )
-            moved = ((places - places[centre]) ** 2).sum(1) / frame.radius**2
-            turned = ((rotations - rotations[trial]) ** 2).sum((1, 2)) / 2
+            if all(
+                self._gap(found.pose, each.pose.rotation, each.pose.translation) > 0.6 for each in candidates
+            ):
+                candidates.append(found)
             # Only the best place is tried in a second orientation.
-            scores[turned[:, np.newaxis] * (len(candidates) == 1) + moved < 1] = -1
+            turns = upright @ rotations[:, np.newaxis] if attempt == 0 else found.pose.rotation
+            scores[np.broadcast_to(self._gap(found.pose, turns, places) < 1, scores.shape)] = -1
+            scores[trial, centre] = -1
         return sorted(candidates, key=lambda candidate: -candidate.score)
+
+    def _gap(self, pose: Pose, rotations: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """Roughly the squared distance, in radii, that the template moves from one pose to others."""
+        moved = ((places - pose.translation) ** 2).sum(-1) / self.frame.radius**2
+        return moved + ((rotations - pose.rotation) ** 2).sum((-2, -1)) / 2
 
     def _polished(self, volume: np.ndarray, grid: Grid, pose: Pose) -> Candidate:
         """Search the neighbouring voxels, turns and scales, in ever smaller steps."""
@@ -97,7 +111,7 @@ class Template:
         places[:, lead:] = centres
         offsets = (self.points @ to_index.mT).round().astype(np.int32)
         sizes = scales ** (self.frame.ndim - self.frame.sliced)
-        return _match(volume, places, offsets, self.labels) * sizes[:, np.newaxis] ** EXPO
+        return _match(volume, places, offsets, self.labels) * sizes[:, np.newaxis] ** _SIZE_REWARD
 
     def _centres(self, survey: Image) -> np.ndarray:
         """Voxels with much of the object around them; elsewhere no turn or scale can score well."""

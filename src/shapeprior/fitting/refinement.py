@@ -38,7 +38,7 @@ def label_logits(
     grid = scene.grid.cropped(
         box := box_around(scene.grid, lattice.cropped(bounding_box(near)).corners(), 0.5)
     )
-    depths = resampled(coarse, lattice, grid)
+    depths = resampled(coarse.copy(), lattice, grid)
     if observation is None:
         unsure = _margin(depths) < 3
         depths[:, unsure] = _depths(scene, placement, grid.to_world(np.argwhere(unsure)))

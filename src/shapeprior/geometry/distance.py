@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapeprior.compiled import kernel
+from shapeprior.geometry.grid import Box
+from shapeprior.geometry.sampling import bounding_box
 
 
 def signed_distance(
@@ -17,13 +19,30 @@ def signed_distance(
     """
     if limit is None:
         limit = float(np.linalg.norm(np.multiply(mask.shape, spacing)))
-    mask = np.ascontiguousarray(mask, bool)
-    squared = np.multiply([~mask, mask], np.float32(limit**2), dtype=np.float32)
-    for axis, step in enumerate(spacing):
+    mask, distances = np.asarray(mask, bool), np.full(mask.shape, limit, np.float32)
+    if mask.any():
+        tight = bounding_box(mask)
+        outer, inner = (
+            _grown(tight, np.ceil(limit / np.array(spacing)) + 1),
+            _grown(tight, np.ones(mask.ndim)),
+        )
+        distances[outer] = _distance_to(mask[outer], spacing, limit)
+        distances[inner] -= _distance_to(~mask[inner], spacing, limit)
+    return distances
+
+
+def _grown(box: Box, margins: np.ndarray) -> Box:
+    return tuple(
+        slice(max(part.start - int(n), 0), part.stop + int(n)) for part, n in zip(box, margins, strict=True)
+    )
+
+
+def _distance_to(mask: np.ndarray, spacing: Sequence[float] | np.ndarray, limit: float) -> np.ndarray:
+    squared = np.multiply(~mask, np.float32(limit**2), dtype=np.float32, order="C")
+    for axis in reversed(range(mask.ndim)):
         stride = int(np.prod(mask.shape[axis + 1 :]))
-        squared = _spread(squared.reshape(-1, mask.shape[axis] * stride), stride, float(step))
-    to_mask, to_background = np.sqrt(squared).reshape(2, *mask.shape)
-    return to_mask - to_background
+        squared = _spread(squared.reshape(-1, mask.shape[axis] * stride), stride, float(spacing[axis]))
+    return np.sqrt(squared).reshape(mask.shape)
 
 
 @kernel
@@ -32,20 +51,18 @@ def _spread(squared: np.ndarray, stride: int, step: float) -> np.ndarray:
     result = squared.copy()
     length = squared.shape[1]
     for row in range(len(squared)):
-        source, target = squared[row], result[row]
-        largest = source.max()
+        largest, smallest = squared[row].max(), squared[row].min()
         for shift in range(1, length // stride):
             cost = np.float32(((shift - 0.5) * step) ** 2)
-            if cost >= largest:
+            if smallest + cost >= largest:
                 break
-            offset = shift * stride
-            _lower(target[offset:], source, cost, length - offset)
-            _lower(target, source[offset:], cost, length - offset)
+            offset = np.uint64(shift * stride)
+            for i in range(np.uint64(length) - offset):
+                offered = squared[row, i] + cost
+                result[row, i + offset] = (
+                    offered if offered < result[row, i + offset] else result[row, i + offset]
+                )
+            for i in range(np.uint64(length) - offset):
+                offered = squared[row, i + offset] + cost
+                result[row, i] = offered if offered < result[row, i] else result[row, i]
     return result
-
-
-@kernel
-def _lower(target: np.ndarray, source: np.ndarray, cost: np.float32, count: int) -> None:
-    for i in range(count):
-        offered = source[i] + cost
-        target[i] = offered if offered < target[i] else target[i]

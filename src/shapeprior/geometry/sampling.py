@@ -50,36 +50,45 @@ class Field:
 
 
 @kernel
-def _cell(shape: np.ndarray, to_index: np.ndarray, points: np.ndarray, n: int, axis: int) -> tuple:
-    """Along one axis: the voxel below point n, the step to the next (0 outside), and the way there."""
-    position = to_index[axis, points.shape[1]]
-    for j in range(points.shape[1]):
-        position += to_index[axis, j] * points[n, j]
-    if not position > 0:
-        return 0, 0, np.float32(0)
-    if position >= shape[axis] - 1:
-        return shape[axis] - 1, 0, np.float32(0)
-    below = int(position)
-    return below, 1, np.float32(position - below)
+def _cells(shape: np.ndarray, to_index: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's row below it and, by axis, the step to the next row (0 outside) and the way there."""
+    count, ndim = points.shape
+    steps, fractions = np.zeros((4, count), np.uint32), np.zeros((3, count), np.float32)
+    stride = 1
+    for axis in range(ndim - 1, -1, -1):
+        x, y, z, shift = (
+            to_index[axis, 0],
+            to_index[axis, 1],
+            to_index[axis, ndim - 1] * (ndim - 2),
+            to_index[axis, ndim],
+        )
+        last = shape[axis] - 1.0
+        for n in range(count):
+            position = x * points[n, 0] + y * points[n, 1] + z * points[n, ndim - 1] + shift
+            within = (position > 0) & (position < last)
+            position = position if position > 0 else 0.0
+            position = position if position < last else last
+            below = np.uint32(position)
+            steps[3, n] += below * stride
+            steps[axis, n], fractions[axis, n] = stride * within, position - below
+        stride *= shape[axis]
+    return steps, fractions
 
 
 @kernel
 def _interpolate(rows: np.ndarray, shape: np.ndarray, to_index: np.ndarray, points: np.ndarray) -> np.ndarray:
-    result = np.empty((len(points), rows.shape[1]), np.float32)
+    steps, fractions = _cells(shape, to_index, points)
+    result, one = np.zeros((len(points), rows.shape[1]), np.float32), np.float32(1)
     for n in range(len(points)):
-        x, dx, u = _cell(shape, to_index, points, n, 0)
-        y, dy, v = _cell(shape, to_index, points, n, 1)
-        z, dz, w = _cell(shape, to_index, points, n, 2)
-        a = np.uint64((x * shape[1] + y) * shape[2] + z)
-        b, up = a + np.uint64(dy * shape[2]), np.uint64(dz)
-        c, d = a + np.uint64(dx * shape[1] * shape[2]), b + np.uint64(dx * shape[1] * shape[2])
-        for k in range(rows.shape[1]):
-            at_a = rows[a, k] + w * (rows[a + up, k] - rows[a, k])
-            at_b = rows[b, k] + w * (rows[b + up, k] - rows[b, k])
-            at_c = rows[c, k] + w * (rows[c + up, k] - rows[c, k])
-            at_d = rows[d, k] + w * (rows[d + up, k] - rows[d, k])
-            near, far = at_a + v * (at_b - at_a), at_c + v * (at_d - at_c)
-            result[n, k] = near + u * (far - near)
+        u, v, w = fractions[0, n], fractions[1, n], fractions[2, n]
+        a = np.uint64(steps[3, n])
+        for _ in range(points.shape[1] - 1):
+            b, c, d = a + steps[0, n], a + steps[1, n], a + steps[0, n] + steps[1, n]
+            w = one - w
+            wa, wb, wc, wd = w * (one - u) * (one - v), w * u * (one - v), w * (one - u) * v, w * u * v
+            for k in range(np.uint64(rows.shape[1])):
+                result[n, k] += wa * rows[a, k] + wb * rows[b, k] + wc * rows[c, k] + wd * rows[d, k]
+            a += steps[2, n]
     return result
 
 
@@ -87,26 +96,27 @@ def _interpolate(rows: np.ndarray, shape: np.ndarray, to_index: np.ndarray, poin
 def _slope(
     rows: np.ndarray, shape: np.ndarray, to_index: np.ndarray, points: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    result = np.zeros(points.shape)
+    steps, fractions = _cells(shape, to_index, points)
+    result, ndim = np.zeros(points.shape), points.shape[1]
     for n in range(len(points)):
-        x, dx, u = _cell(shape, to_index, points, n, 0)
-        y, dy, v = _cell(shape, to_index, points, n, 1)
-        z, dz, w = _cell(shape, to_index, points, n, 2)
-        along_x = along_y = along_z = 0.0
-        for corner in range(8 if shape[2] > 1 else 4):
-            i, j, k = corner & 1, corner >> 1 & 1, corner >> 2
-            row = np.uint64(((x + i * dx) * shape[1] + y + j * dy) * shape[2] + z + k * dz)
-            value = np.float32(0)
-            for component in range(rows.shape[1]):
-                value += rows[row, component] * weights[n, component]
-            wx, wy, wz = u if i else 1 - u, v if j else 1 - v, w if k else 1 - w
-            along_x += value * (2 * i - 1) * wy * wz
-            along_y += value * (2 * j - 1) * wx * wz
-            along_z += value * (2 * k - 1) * wx * wy
-        for j in range(points.shape[1]):
-            result[n, j] = (
-                along_x * dx * to_index[0, j] + along_y * dy * to_index[1, j] + along_z * dz * to_index[2, j]
-            )
+        u, v, w = fractions[0, n], fractions[1, n], fractions[2, n]
+        a, along_x, along_y, along_z = np.uint64(steps[3, n]), 0.0, 0.0, 0.0
+        for _ in range(ndim - 1):
+            b, c, d = a + steps[0, n], a + steps[1, n], a + steps[0, n] + steps[1, n]
+            at_a = at_b = at_c = at_d = np.float32(0)
+            for k in range(np.uint64(rows.shape[1])):
+                at_a += rows[a, k] * weights[n, k]
+                at_b += rows[b, k] * weights[n, k]
+                at_c += rows[c, k] * weights[n, k]
+                at_d += rows[d, k] * weights[n, k]
+            w = np.float32(1) - w
+            near, far = at_a + u * (at_b - at_a), at_c + u * (at_d - at_c)
+            along_x += w * ((1 - v) * (at_b - at_a) + v * (at_d - at_c))
+            along_y += w * (far - near)
+            along_z = near + v * (far - near) - along_z
+            a += steps[2, n]
+        for j in range(ndim):
+            result[n, j] = along_x * to_index[0, j] + along_y * to_index[1, j] + along_z * to_index[2, j]
     return result
 
 
@@ -148,15 +158,29 @@ def block_mean(array: np.ndarray, factors: Sequence[int] | np.ndarray) -> np.nda
 
 
 def resampled(values: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
-    """Read (components, *source.shape) values linearly on a grid with the same axes."""
+    """Read (components, *source.shape) values linearly on a grid with the same axes. The result may be a view."""
     first, last = source.to_index(target.corners()[[0, -1]])
     for axis in reversed(range(source.ndim)):
         size = source.shape[axis]
         positions = np.linspace(first[axis], last[axis], target.shape[axis]).round(6).clip(0, size - 1)
-        below = positions.astype(int)
-        fraction = (positions - below).astype(np.float32).reshape(-1, *[1] * (source.ndim - 1 - axis))
-        result = values.take(below, 1 + axis)
-        if fraction.any():
-            result += fraction * (values.take(np.minimum(below + 1, size - 1), 1 + axis) - result)
-        values = result
+        start = int(positions[0])
+        if np.array_equal(positions, np.arange(start, start + len(positions))):
+            values = values[(slice(None),) * (1 + axis) + (slice(start, start + len(positions)),)]
+        else:
+            before, after = values.shape[: 1 + axis], values.shape[2 + axis :]
+            rows = np.require(values, np.float32, "CW").reshape(int(np.prod(before)), size, -1)
+            values = _between_rows(rows, positions).reshape(*before, len(positions), *after)
     return values
+
+
+@kernel
+def _between_rows(rows: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    result = np.empty((len(rows), len(positions), rows.shape[2]), np.float32)
+    below = positions.astype(np.uint64)
+    above, fractions = np.ceil(positions).astype(np.uint64), (positions - below).astype(np.float32)
+    for i in range(len(rows)):
+        for j in range(len(positions)):
+            low, high, fraction = below[j], above[j], fractions[j]
+            for k in range(rows.shape[2]):
+                result[i, j, k] = rows[i, low, k] + fraction * (rows[i, high, k] - rows[i, low, k])
+    return result

@@ -17,7 +17,7 @@ from shapeprior.segmenter.signs import Signs, overlap
 from shapeprior.storable import storable
 
 REHEARSALS = 6
-OPTIMISM = 0.8
+_REHEARSED_VOXELS = 2_000_000
 
 
 @storable("doubt")
@@ -27,24 +27,19 @@ class Doubt:
 
     usual: Signs | None = None
     usual_loss: float = 0.0
+    optimism: float = 0.0
+    """The part of the loss on new scans that no sign shows. It falls with the number of cases."""
 
     @classmethod
     def learn(cls, search: Search, examples: Sequence[Example], rng: np.random.Generator) -> Doubt:
         if not examples:
             return cls()
-        chosen = [examples[index] for index in rng.permutation(len(examples))[:REHEARSALS]]
+        count = np.clip(_REHEARSED_VOXELS // examples[0].labels.voxels.size, 2, REHEARSALS)
+        chosen = [examples[index] for index in rng.permutation(len(examples))[:count]]
         signs, losses = zip(*in_threads(lambda example: _rehearsed(search, example), chosen), strict=True)
-        *measures, _ = np.median([astuple(each) for each in signs], 0).tolist()
-        always_present = sum(
-            np.all(
-                [
-                    example.distances.values.reshape(-1, search.shape.label_count).min(0) < 0
-                    for example in examples
-                ],
-                0,
-            )
-        )
-        return cls(Signs(*measures, int(always_present)), float(np.median(losses)))
+        *measures, _ = np.mean([astuple(each) for each in signs], 0).tolist()
+        usual = Signs(*measures, min(len(example.labels.values) for example in examples))  # type: ignore[call-arg]
+        return cls(usual, float(np.mean(losses)), 0.4 * usual.unsureness / len(examples) ** 0.5)
 
     def quality(self, search: Search, finding: Finding, logits: Image, shape_labels: np.ndarray) -> Quality:
         """Judge the final `logits`, given the labels of the fitted shape alone on the same grid."""
@@ -61,16 +56,15 @@ class Doubt:
         return Quality(float(found * max(0, 1 - loss)), tuple(doubts))
 
     def _loss(self, signs: Signs) -> float:
-        """The Dice expected to be lost.
+        """The Dice expected to be lost: what was lost in training, and more as the signs are worse than there.
 
-        A network is trained on distorted samples, so on its own clean scans it is better than it
-        believes. The more so, the more it has memorised them, and the worse it is than it believes on others.
+        The weights come from held-out cases of three public sets and of phantoms, with 3 to 10 for training.
         """
         if self.usual is None:
-            return signs.suspicion
-        modesty = (self.usual.unsureness + 0.002) / (self.usual_loss + 0.002)
-        floor = (self.usual_loss + 0.002) / (self.usual.suspicion + 0.002)
-        return signs.suspicion * max(min(modesty, 2) ** OPTIMISM, floor)
+            return 0.75 * signs.unsureness + 0.35 * signs.disagreement
+        worse = 2.6 * (signs.unsureness - self.usual.unsureness)
+        worse += 0.25 * (signs.disagreement - self.usual.disagreement)
+        return max(self.usual_loss + worse, self.usual_loss / 2) + self.optimism
 
     def _score_share(self, signs: Signs) -> float:
         known = self.usual is not None and self.usual.score > 0 and np.isfinite(signs.score)
@@ -83,13 +77,13 @@ class Doubt:
         reasons = {
             "nothing in the scan looks much like the object": self._score_share(signs) < 0.62,
             "the scan leaves the outline unusually uncertain": signs.unsureness
-            > 1.35 * usual.unsureness + 0.025,
+            > 1.5 * usual.unsureness + 0.025,
             "the outline follows much weaker edges than in training": edge < 0.45,
             "the object is much smoother than in the training scans": grain < 0.45,
             "the object is much noisier than in the training scans": grain > 2,
             "a label that every training scan has was not found": signs.label_count < usual.label_count,
             "the outline strays far from any shape that the model knows": loss
-            > 1.5 * self._loss(usual) + 0.07,
+            > 1.5 * self._loss(usual) + 0.13,
         }
         return [reason for reason, holds in reasons.items() if holds]
 

@@ -47,11 +47,6 @@ class Signs:
             len(expected),
         )
 
-    @property
-    def suspicion(self) -> float:
-        """The lost Dice that these signs suggest, before calibration."""
-        return 0.75 * self.unsureness + 0.35 * self.disagreement
-
 
 def overlap(labels: np.ndarray, others: np.ndarray) -> float:
     """The mean Dice over the numbers from 1 that occur in `labels`."""

@@ -49,12 +49,9 @@ class Outline:
         )
         voxels = np.pad(labels.voxels, padding)
         grid = labels.grid.padded(padding)
-        distances = np.stack(
-            [
-                signed_distance(voxels == 1 + label, grid.spacing, 1.5 * frame.reach)
-                for label in range(label_count)
-            ],
-            -1,
+        limit = 1.5 * frame.reach
+        distances = np.array(
+            [signed_distance(voxels == 1 + label, grid.spacing, limit) for label in range(label_count)]
         )
         rng = np.random.default_rng(0)
 
@@ -66,8 +63,8 @@ class Outline:
         inside = some(voxels > 0, 20_000)
         offsets = inside - inside.mean(0)
         covariance = offsets.T @ offsets / len(inside) + grid.axes @ grid.axes.T / 12
-        near = some(distances.min(-1) < frame.reach / 2, 1000)
-        return cls(labels, Field(grid, distances), near, inside.mean(0), covariance)
+        near = some(distances.min(0) < frame.reach / 2, 1000)
+        return cls(labels, Field(grid, np.moveaxis(distances, 0, -1)), near, inside.mean(0), covariance)
 
     @property
     def size(self) -> float:
@@ -75,7 +72,7 @@ class Outline:
 
     @cached_property
     def present(self) -> np.ndarray:
-        return self.field.values.reshape(-1, self.field.values.shape[-1]).min(0) < 0
+        return np.isin(1 + np.arange(self.field.values.shape[-1]), self.labels.values)
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -110,7 +107,7 @@ def align(outlines: Sequence[Outline], frame: Frame) -> AlignedShapes:
         range(len(outlines)), key=lambda i: (-outlines[i].present.sum(), abs(np.log(upright[i].scale)))
     )
     shapes = _resampled([outlines[typical]], [upright[typical]], frame, coarseness=2)
-    poses = in_threads(lambda outline: pose_onto(outline, shapes.mean, frame), outlines)
+    poses = [pose_onto(outline, shapes.mean, frame) for outline in outlines]
     for _ in range(2):
         mean = _resampled(outlines, poses := _centred(poses, upright), frame, coarseness=2).mean
         poses = [
