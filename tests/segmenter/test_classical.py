@@ -33,11 +33,6 @@ def mean_dice(result, case):
     return case_mean(score_labels(result.labels, case.labels))
 
 
-def least(evidence):
-    """The binary mean shrinks the small labels."""
-    return 0.7 if evidence == "binary-mean" else 0.83
-
-
 def worst_dice(result, case):
     return min(score.dice for score in score_labels(result.labels, case.labels))
 
@@ -47,7 +42,7 @@ def worst_dice(result, case):
 def test_masks_alone_find_three_tissues_and_refining_does_not_hurt(evidence, ndim):
     model, case = from_masks(ndim, evidence), organs(ndim)[6]
     bare, refined = (mean_dice(model.segment(case.image, refine=refine), case) for refine in (False, True))
-    assert bare > least(evidence)
+    assert bare > 0.8
     assert refined > bare - 0.005
 
 

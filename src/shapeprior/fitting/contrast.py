@@ -88,7 +88,8 @@ class ContrastTemplate:
         swept = slopes.sweep(rotations, scales).ravel() * habit
         best = np.argpartition(-swept, min(PLACES, len(swept) - 1))[:PLACES]
         places, favour = places[best], np.outer(1 - ODDNESS * oddness, habit[best])
-        scores, candidates = slopes.scores(rotations, scales, places) * favour, []
+        scores = slopes.scores(rotations, scales, places) * favour
+        candidates: list[Candidate] = []
         while len(candidates) < count and scores.max() >= 0:
             trial, place = np.unravel_index(scores.argmax(), scores.shape)
             found = self._polished(slopes, Pose(rotations[trial], float(scales[trial]), places[place]))

@@ -39,12 +39,13 @@ class Band(Region):
         grid, scale = scene.grid, placement.pose.scale
         box = box_around(grid, placement.corners(), max(self.outside - self.reach, 0) * scale / grid.spacing)
         low, size = np.array([(part.start, part.stop - part.start) for part in box]).T
-        found, tried, total = [], 0, int(size.prod())
+        found: list[np.ndarray] = []
+        tried, total = 0, int(size.prod())
         # A step coprime to the count visits every voxel once, and any first part of the visit is even.
         step = next(
             step for step in range(int(total * 0.381966) + 1, 2 * total + 2) if np.gcd(step, total) == 1
         )
-        while tried < total and (count := sum(map(len, found))) < 0.9 * self.samples:
+        while tried < total and (count := sum(len(each) for each in found)) < 0.9 * self.samples:
             more = int((self.samples - count) * tried / max(count, 0.05 * tried)) if tried else self.samples
             visits = np.arange(tried, min(tried + more + 1, total)) * step % total
             voxels = np.column_stack(np.unravel_index(np.sort(visits), size)) + low

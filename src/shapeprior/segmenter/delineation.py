@@ -39,5 +39,5 @@ def delineate(search: Search, finding: Finding, refine: bool, doubt: Doubt | Non
     scores = scores - scores.max(0)
     np.exp(np.maximum(scores, -60, out=scores), out=scores)
     scores /= scores.sum(0)
-    quality = doubt and doubt.quality(search, finding, logits, shape_labels)
+    quality = None if doubt is None else doubt.quality(search, finding, logits, shape_labels)
     return Delineation(box, scores, placement.pose, placement.coefficients, quality)

@@ -23,7 +23,7 @@ REGION_STEPS = 3
 """For each dimension."""
 REGION_REPEATS = (1, 8, 3)
 REGION_SOFT = (2.5, 1.5, 1.0)
-SOFT = (2.0, 2.0, 1.5)
+SOFT: tuple[float, ...] = (2.0, 2.0, 1.5)
 PART_SAMPLES = 450
 FOLLOW_SOFT = 1.5
 FOLLOW_STEPS = 4
@@ -59,7 +59,10 @@ class Schedule:
         """From coarse to fine. The first round alone is enough to judge a candidate."""
         softnesses, steps = SOFT, STEPS
         if self.band is not None:
-            softnesses, steps = REGION_SOFT, REGION_STEPS * self.frame.ndim
+            # An outline softer than the band is wide would leave no background to compare with.
+            widest = (self.options.band or self.band * min(self.thicknesses)) / self.frame.voxel
+            softnesses = tuple(min(softness, max(0.7 * widest, 0.5)) for softness in REGION_SOFT)
+            steps = REGION_STEPS * self.frame.ndim
         # Each object has only its share of the energy to set against its penalty.
         restraint = self.options.restraint
         restraint = replace(restraint, weight=restraint.weight / len(self.thicknesses))

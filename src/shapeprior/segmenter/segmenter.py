@@ -68,7 +68,7 @@ class Segmenter:
     def _segment(self, image: Image, start: LabelMap | None, refine: bool) -> Segmentation:
         (turned, turn), start = canonical(image), start and canonical(start)[0]
         if self.slicing is None:
-            pose = start and self.search.pose_from(start, self.label_values)
+            pose = None if start is None else self.search.pose_from(start, self.label_values)
             found = delineate(self.search, self.search.find(Scan.of(turned), pose), refine, self.doubt)
         else:
             found = self.slicing.delineate(self.search, self.doubt, turned, start, self.label_values, refine)
