@@ -57,3 +57,10 @@ def test_structures_in_files_of_their_own_have_one_value_in_every_case(data):
                 mask = LabelMap(case.labels.grid, case.labels.voxels == value)
                 write_labels(data / "labels" / case.name / f"{name}.nii.gz", mask)
     assert Workspace(data / "images", data).read("organ_02")[1].values == (2, 3)
+
+
+def test_a_training_folder_keeps_the_names_in_its_description(data):
+    for path in sorted(data.glob("*/organ_0[2-4].nii.gz")):
+        path.unlink()
+    (data / "dataset.json").write_text('{"labels": {"rim": 1, "middle": 2, "ignore": 3}}')
+    assert Workspace(data / "images", data).train().labels == {1: "rim", 2: "middle"}

@@ -136,7 +136,10 @@ class Workspace:
         """Learn from all saved outlines, and keep the model."""
         if not self.outlined:
             raise InputError(f"{self._labels} holds no outline of these scans; outline and save at least one")
-        model = train(self._pairs(), progress=progress)
+        pairs, own = self._pairs(), find_layout(self.folder).scans or {}
+        # A whole training folder is read as one, so that its dataset.json counts.
+        whole = {scan.paths for scan in own.values()} == {scan.paths for scan, _ in pairs.values()}
+        model = train(self.folder if whole else pairs, progress=progress)
         model.save(self._model)
         return model
 
