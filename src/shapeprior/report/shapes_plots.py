@@ -48,8 +48,8 @@ def _draw_change(axes: Axes, before: np.ndarray, after: np.ndarray, cells: np.nd
     lengths = np.linalg.norm(after - before, axis=1)
     if cells is None:
         axes.add_collection(LineCollection(list(np.stack([before, after], axis=1)[..., :2]), colors="grey"))
-        axes.scatter(*before.T[:2], s=8, c="grey")
-        axes.scatter(*after.T[:2], s=24, c=lengths, vmin=0, zorder=3)
+        axes.scatter(before[:, 0], before[:, 1], s=8, c="grey")
+        axes.scatter(after[:, 0], after[:, 1], s=24, c=lengths, vmin=0, zorder=3)
     elif cells.shape[1] == 2:
         axes.add_collection(LineCollection(list(before[cells]), colors="lightgrey"))
         axes.add_collection(LineCollection(list(after[cells]), array=lengths[cells].mean(axis=1)))

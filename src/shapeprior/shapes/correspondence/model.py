@@ -31,8 +31,9 @@ from shapeprior.shapes.correspondence.warps import WarpBasis
 from shapeprior.storable import storable
 
 DEFAULT_POINTS = {2: 128, 3: 1024}
-_WORKING_POINTS = {2: 96, 3: 480}
-"""Fewer points than this follow a boundary too loosely to be fitted by themselves."""
+_WORKING_POINTS = {2: 96, 3: 1000}
+"""Fewer points than this follow a boundary too loosely, so they are read off a denser template."""
+_FIRST_POINTS = {2: 96, 3: 600}
 _PRIOR_CASES = 5
 """The smoothness prior weighs as much as this many cases in the population's covariance."""
 _TURN_ADVANTAGE = 0.7
@@ -155,7 +156,7 @@ def _first_template(
             )
     frame = templates.unit_frame(boundaries[typical].points.positions)
     meshes = {v: m.moved(frame.to_model(m.vertices)) for v, m in label_meshes(cases[typical].labels).items()}
-    mesh, labels = templates.even_mesh(meshes, _WORKING_POINTS[frame.ndim])
+    mesh, labels = templates.even_mesh(meshes, _FIRST_POINTS[frame.ndim])
     if poses is not None:
         poses = [pose @ poses[typical].inverse() @ frame for pose in poses]
     fitted, roughness = _polynomial_fits(mesh, labels, boundaries, poses, progress)

@@ -18,7 +18,7 @@ from shapeprior.storable import storable
 
 INDEPENDENT_POINTS = {2: 30, 3: 200}
 """Neighbouring boundary points err alike, so all of them count as this many observations."""
-_MATCHED_POINTS = 600
+_MATCHED_POINTS = 1000
 
 
 @storable("correspondence-template")
