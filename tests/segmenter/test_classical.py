@@ -52,9 +52,7 @@ def test_any_contrast_and_any_channels_will_do(evidence):
     grey = case.image.voxels[0].astype(float)
     noise = np.random.default_rng(0).normal(500, 50, grey.shape)
     for voxels in (-grey, np.stack([noise, grey, 0 * grey])):
-        assert mean_dice(from_masks(2, evidence).segment(Image(case.image.grid, voxels)), case) > least(
-            evidence
-        )
+        assert mean_dice(from_masks(2, evidence).segment(Image(case.image.grid, voxels)), case) > 0.8
 
 
 def test_a_start_chooses_between_two_objects_even_when_displaced():
