@@ -46,8 +46,10 @@ def suggest(
     segmenter = None if model is None else (model if isinstance(model, Model) else load(model)).segmenter
     paths = [scans] if isinstance(scans, str | os.PathLike) else list(scans)
     done = find_labels(outlined) if outlined else {}
-    sources = [each for each in find_scans(paths, segmenter and segmenter.channels) if each.name not in done]
-    found, descriptions = [], []
+    channels = segmenter.channels if segmenter else None
+    sources = [each for each in find_scans(paths, channels) if each.name not in done]
+    found: list[Suggestion] = []
+    descriptions: list[np.ndarray] = []
     for number, source in enumerate(sources, 1):
         try:
             with naming(source.paths[0]):

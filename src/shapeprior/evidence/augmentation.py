@@ -23,7 +23,7 @@ def mixed_draw(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows and classes from several cases. `fill(case, rows)` writes the rows and returns their classes."""
     rows = np.empty((*_DRAW_SHAPE, width), np.float32)
-    cases = np.resize(rng.permutation(case_count), len(rows))
+    cases = np.resize(rng.permutation(case_count), len(rows)).tolist()
     classes = [fill(case, part) for case, part in zip(cases, rows, strict=True)]
     return rows.reshape(-1, width), np.concatenate(classes)
 

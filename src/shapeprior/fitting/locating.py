@@ -60,8 +60,8 @@ class Template:
         )
 
     def locate(self, survey: Image, upright: np.ndarray, count: int = 5) -> list[Candidate]:
-        """The best distinct poses, best first, by the similarity of Prakash 2017 (6.2) normalised for size."""
-        grid, frame = survey.grid, self.frame
+        """The best distinct poses in order, by the similarity of Prakash 2017 (6.2), normalised for size."""
+        grid = survey.grid
         shape = (survey.channels, *(1,) * (3 - grid.ndim), *grid.shape)
         volume = np.ascontiguousarray(survey.voxels**_ROOT, np.float32).reshape(shape)
         centres, (rotations, scales) = self._centres(survey), self._trials

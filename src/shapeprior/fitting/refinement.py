@@ -10,13 +10,18 @@ from shapeprior.geometry.image import Image
 from shapeprior.geometry.sampling import bounding_box, box_around, resampled
 
 PRIOR = 0.2
+"""The logit that a voxel's depth in the fitted shape adds, before `Observation.shape_trust`."""
 UNSURE = 4.0
+"""A voxel whose best class leads by less is evaluated itself, and not interpolated."""
 NEAR = 0.8
+"""How far from the fitted shape evidence is asked for, as a share of the frame's reach."""
 CAP = 8.0
 
 
-def _depths(scene, placement, points):
+def _depths(scene: Scene, placement: Placement, points: np.ndarray) -> np.ndarray:
+    """The (1 + labels, points) depths within the background and each label, in voxels."""
     distances = placement.distances(points).T / np.float32(scene.frame.voxel * placement.pose.scale)
+    distances = np.ascontiguousarray(distances)
     return np.concatenate([distances.min(0, keepdims=True), -distances], dtype=np.float32)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -37,11 +37,13 @@ class Reorientation:
 
     def apply(self, array: np.ndarray) -> np.ndarray:
         lead = array.ndim - len(self.order)
-        return array.transpose(*range(lead), *np.add(self.order, lead))[(..., *self.flips)]
+        return array.transpose(*range(lead), *np.add(self.order, lead))[(slice(None),) * lead + self.flips]
 
     def undo(self, array: np.ndarray) -> np.ndarray:
         lead = array.ndim - len(self.order)
-        return array[(..., *self.flips)].transpose(*range(lead), *(np.argsort(self.order) + lead))
+        return array[(slice(None),) * lead + self.flips].transpose(
+            *range(lead), *(np.argsort(self.order) + lead)
+        )
 
     def undo_box(self, box: Box, shape: tuple[int, ...]) -> Box:
         """Where a box of the reoriented grid, which has this shape, lies in the original one."""
@@ -55,7 +57,7 @@ class Reorientation:
 def canonical(data: Voxels) -> tuple[Voxels, Reorientation]:
     """The same physical data with axes closest to LPS, and the reorientation that did it."""
     turn = Reorientation.to_world_axes(data.grid)
-    turned = replace(data, grid=turn.grid(data.grid), voxels=turn.apply(data.voxels))
-    if isinstance(turned, LabelMap) and turned.known is not None:
-        turned = replace(turned, known=turn.apply(np.broadcast_to(turned.known, data.grid.shape)))
-    return turned, turn
+    changes: dict[str, Any] = {"grid": turn.grid(data.grid), "voxels": turn.apply(data.voxels)}
+    if isinstance(data, LabelMap) and data.known is not None:
+        changes["known"] = turn.apply(np.broadcast_to(data.known, data.grid.shape))
+    return replace(data, **changes), turn

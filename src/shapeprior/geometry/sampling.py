@@ -22,7 +22,7 @@ class Field:
     values: np.ndarray
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "values", np.require(self.values, np.float32, "CW"))
+        object.__setattr__(self, "values", np.require(self.values, np.float32, ["C", "W"]))
 
     def at(self, points: np.ndarray) -> np.ndarray:
         """The (points, components) values at world points."""
@@ -158,7 +158,7 @@ def block_mean(array: np.ndarray, factors: Sequence[int] | np.ndarray) -> np.nda
 
 
 def resampled(values: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
-    """Read (components, *source.shape) values linearly on a grid with the same axes. The result may be a view."""
+    """Read (components, *source.shape) values linearly on a grid with the same axes; may give a view."""
     first, last = source.to_index(target.corners()[[0, -1]])
     for axis in reversed(range(source.ndim)):
         size = source.shape[axis]
@@ -168,7 +168,7 @@ def resampled(values: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
             values = values[(slice(None),) * (1 + axis) + (slice(start, start + len(positions)),)]
         else:
             before, after = values.shape[: 1 + axis], values.shape[2 + axis :]
-            rows = np.require(values, np.float32, "CW").reshape(int(np.prod(before)), size, -1)
+            rows = np.require(values, np.float32, ["C", "W"]).reshape(int(np.prod(before)), size, -1)
             values = _between_rows(rows, positions).reshape(*before, len(positions), *after)
     return values
 

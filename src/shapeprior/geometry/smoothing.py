@@ -7,7 +7,7 @@ from shapeprior.compiled import kernel
 
 def smoothed(array: np.ndarray, reaches: np.ndarray, zero_outside: bool = False) -> np.ndarray:
     """Blur with weights 1, 2, 1 that lie `reaches` voxels apart on each axis, or with equal variance."""
-    array = np.require(array, np.float32, "CW")
+    array = np.require(array, np.float32, ["C", "W"])
     for axis in np.flatnonzero(reaches):
         gap, stride = max(1, int(reaches[axis] + 0.7)), int(np.prod(array.shape[axis + 1 :]))
         source, array = array, np.empty_like(array)

@@ -56,7 +56,7 @@ class Doubt:
         return Quality(float(found * max(0, 1 - loss)), tuple(doubts))
 
     def _loss(self, signs: Signs) -> float:
-        """The Dice expected to be lost: what was lost in training, and more as the signs are worse than there.
+        """The Dice expected to be lost: that in training, and more as the signs are worse than there.
 
         The weights come from held-out cases of three public sets and of phantoms, with 3 to 10 for training.
         """

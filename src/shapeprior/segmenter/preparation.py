@@ -41,9 +41,8 @@ def without_specks(mask: LabelMap) -> LabelMap:
 
 def _columns(inside: np.ndarray, known: np.ndarray) -> np.ndarray:
     """The shadow of a mask along the axis on which only some slices are known."""
-    return inside.any(
-        tuple(axis for axis in range(known.ndim) if np.diff(known, axis=axis).any()), keepdims=True
-    )
+    axes = tuple(axis for axis in range(known.ndim) if np.diff(known, axis=axis).any())
+    return np.asarray(inside.any(axes, keepdims=True))
 
 
 def initial_frame(masks: Sequence[LabelMap]) -> Frame:
@@ -54,7 +53,7 @@ def initial_frame(masks: Sequence[LabelMap]) -> Frame:
     voxel = spacing[0] * np.ceil(radius / MOST_VOXELS_PER_RADIUS / spacing[0])
     while volume / np.maximum(spacing, voxel).prod() > MOST_OBJECT_VOXELS:
         voxel += spacing[0]
-    open_sides = np.all([_cut_sides(mask) for mask in masks], 0)
+    open_sides = np.outer(np.all([_runs_through(mask) for mask in masks], 0), [True, True])
     if len(spacing) == 3 and spacing[2] > THICK * max(voxel, spacing[1]):
         normals = np.array([mask.grid.direction[:, mask.grid.spacing.argmax()] for mask in masks])
         normal = np.linalg.eigh(normals.T @ normals)[1][:, -1]
@@ -73,15 +72,13 @@ def _size(mask: LabelMap) -> tuple[float, float]:
     return float(np.sqrt(variance)), inside.size * mask.grid.voxel_volume
 
 
-def _cut_sides(mask: LabelMap) -> list[list[bool]]:
-    """The axes' ends, where the object runs through the scan from one to the other at much its usual girth."""
-    sides = []
-    for axis in range(mask.grid.ndim):
-        ends = [np.count_nonzero(np.moveaxis(mask.voxels, axis, 0)[end]) for end in (0, -1)]
-        sides.append(
-            [all(ends) and min(ends) > 0.4 * np.count_nonzero(mask.voxels) / mask.grid.shape[axis]] * 2
-        )
-    return sides
+def _runs_through(mask: LabelMap) -> list[bool]:
+    """For each axis, whether the object leaves the scan at both ends, at much its usual girth."""
+    size = np.count_nonzero(mask.voxels)
+    return [
+        bool(min(map(np.count_nonzero, np.moveaxis(mask.voxels, axis, 0)[[0, -1]])) > 0.4 * size / length)
+        for axis, length in enumerate(mask.grid.shape)
+    ]
 
 
 def outline_of(mask: LabelMap, values: Sequence[int], frame: Frame) -> tuple[Outline, Box, np.ndarray]:

@@ -55,7 +55,7 @@ def overlap(labels: np.ndarray, others: np.ndarray) -> float:
         for number in range(1, int(labels.max()) + 1)
         if (size := np.count_nonzero(mask := labels == number))
     ]
-    return float(np.mean(dice or [0]))
+    return float(np.mean(dice)) if dice else 0.0
 
 
 def _steps(intensities: np.ndarray, labels: np.ndarray, slice_axis: int | None) -> tuple[float, float]:

@@ -47,7 +47,8 @@ def ranking(descriptions: np.ndarray, expected_dice: np.ndarray | None) -> list[
         weights = np.minimum(1 - expected_dice, _MOST_LOSS) ** 2 + 1e-6
         # An outline helps most with the faults of scans that are as hard as its own.
         likeness *= (weights / weights.max()).astype(np.float32)[:, np.newaxis] ** 0.5
-    covered, gains, order = np.zeros(len(gaps), np.float32), likeness @ weights, []
+    covered, gains = np.zeros(len(gaps), np.float32), likeness @ weights
+    order: list[int] = []
     while len(order) < len(gaps):
         # Gains only fall, so a stale one that still leads after its update is the best.
         best = int(gains.argmax())
