@@ -28,7 +28,8 @@ class Round:
     `move` lets the pose change, and `deform` all coefficients or those that it marks. `rough` tells the
     evidence that the pose is only a first guess. `reinitialise` follows the round with that of the shape.
     The descent starts from the best of `trials`, which are changes to the coefficients. The
-    round is run up to `repeats` times, until the outline settles.
+    round is run up to `repeats` times, until the outline settles. The log scale goes no further beyond
+    `scale_range` than it already is.
     """
 
     region: Region
@@ -40,6 +41,7 @@ class Round:
     restraint: Restraint = field(default_factory=Restraint)
     reinitialise: bool = False
     repeats: int = 1
+    scale_range: float = np.inf
     trials: Sequence[np.ndarray] = ()
 
 
@@ -127,6 +129,11 @@ def _descend(target: Objective, plan: Round, frame: Frame) -> Placement:
     # The frozen region says nothing of what lies further away.
     stride, coefficients = frame.reach / 2 / frame.voxel, target.start.coefficients
     moves = np.outer((target.motion_units > 0) & plan.move, [-stride, stride])
+    scale_at = -1 - frame.ndim
+    room = (plan.scale_range * np.array([-1, 1]) - np.log(target.start.pose.scale)) / frame.motion_units[
+        scale_at
+    ]
+    moves[scale_at] = moves[scale_at].clip(min(room[0], 0), max(room[1], 0))
     bounds = np.concatenate([moves, plan.restraint.bounds(target.start.shape, coefficients, plan.deform)])
     starts = [target.variables(coefficients + change) for change in (0, *plan.trials)]
     start = min(starts, key=lambda trial: target(trial)[0]) if plan.trials else starts[0]

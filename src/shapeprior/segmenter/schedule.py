@@ -21,7 +21,7 @@ STEPS = 6
 REGION_SAMPLES = 1500
 REGION_STEPS = 3
 """For each dimension."""
-REGION_REPEATS = (1, 8, 3)
+REGION_REPEATS = {2: (1, 8, 3), 3: (1, 2, 1)}
 REGION_SOFT = (2.5, 1.5, 1.0)
 SOFT: tuple[float, ...] = (2.0, 2.0, 1.5)
 PART_SAMPLES = 450
@@ -74,7 +74,9 @@ class Schedule:
                 rough=rough,
                 restraint=restraint,
                 reinitialise=self.options.reinitialise and rough,
-                repeats=1 if self.band is None else REGION_REPEATS[number],
+                repeats=1 if self.band is None else REGION_REPEATS[self.frame.ndim][number],
+                # Statistics know no size, and a shape that grows can always explain more.
+                scale_range=np.inf if self.band is None else self.frame.scale_range,
             )
             for number, softness in enumerate(softnesses)
         ]
