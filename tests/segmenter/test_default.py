@@ -8,6 +8,7 @@ from shapeprior import Grid, Image, InputError, LabelMap
 from shapeprior.geometry.case import Case
 from shapeprior.io.archive import digest
 from shapeprior.phantoms.organs import organ_cases
+from shapeprior.segmenter.options import TrainingOptions
 from shapeprior.segmenter.preparation import without_specks
 from shapeprior.segmenter.signs import overlap
 from shapeprior.segmenter.suggesting import impression, ranking
@@ -136,12 +137,24 @@ def test_the_model_does_not_depend_on_the_number_of_cores(flat_model, monkeypatc
     assert digest(train(FLAT[:5])) == digest(flat_model)
 
 
-def test_an_object_that_fills_the_picture_is_learned_from_one_case():
-    def cropped(case):
+def test_an_object_that_fills_the_picture_is_learned_from_one_case_in_pixels():
+    def cropped(case, spacing=None):
         box = np.s_[44:88, 30:104]
-        return on_grid(case.image.grid.cropped(box), case.image.voxels[0][box], case.labels.voxels[box])
+        return on_grid(Grid.regular((44, 74), spacing), case.image.voxels[0][box], case.labels.voxels[box])
 
-    assert dice(train([cropped(FLAT[0])]), cropped(FLAT[5])) > 0.85
+    model = train([cropped(FLAT[0])])
+    assert dice(model, cropped(FLAT[5])) > 0.85
+    in_pixels, in_mm = (model.segment(cropped(FLAT[5], spacing).image) for spacing in (None, 0.25))
+    assert np.array_equal(in_mm.labels.voxels, in_pixels.labels.voxels)
+    assert np.allclose(in_mm.pose.translation, 0.25 * in_pixels.pose.translation)
+
+
+def test_masks_alone_give_no_false_confidence_where_intensity_is_no_guide():
+    model = train([replace(case, image=None) for case in FLAT[:5]], TrainingOptions(evidence="chan-vese"))
+    case = FLAT[5]
+    clouds = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=case.image.grid.shape), 1.5)
+    assert model.segment(case.image).quality.status == "ok"
+    assert "intensity does not tell" in " ".join(model.segment(Image(case.image.grid, clouds)).quality.doubts)
 
 
 def test_specks_are_dropped_but_small_labels_stay():

@@ -29,9 +29,13 @@ class Delineation:
 def delineate(search: Search, finding: Finding, refine: bool, doubt: Doubt | None) -> Delineation:
     """Without `doubt`, the result is not judged."""
     scene, placement = finding.scene, finding.placement
-    logits, shape_labels = label_logits(scene, placement, finding.observation if refine else None)
-    if refine:
+    quality = None
+    if refine or doubt is not None:
+        logits, shape_labels = label_logits(scene, placement, finding.observation)
         logits = without_strays(logits, shape_labels)
+        quality = None if doubt is None else doubt.quality(search, finding, logits, shape_labels, refine)
+    if not refine:
+        logits, _ = label_logits(scene, placement, None)
     box = box_around(scene.scan.grid, logits.grid.corners(), (scene.factors - 1) / 2 - 1e-3)
     grid = scene.scan.grid.cropped(box)
     scores = logits.voxels if grid.matches(logits.grid, 1e-3) else resampled(logits.voxels, logits.grid, grid)
@@ -39,5 +43,4 @@ def delineate(search: Search, finding: Finding, refine: bool, doubt: Doubt | Non
     scores = scores - scores.max(0)
     np.exp(np.maximum(scores, -60, out=scores), out=scores)
     scores /= scores.sum(0)
-    quality = None if doubt is None else doubt.quality(search, finding, logits, shape_labels)
     return Delineation(box, scores, placement.pose, placement.coefficients, quality)

@@ -41,15 +41,20 @@ class Doubt:
         usual = Signs(*measures, min(len(example.labels.values) for example in examples))  # type: ignore[call-arg]
         return cls(usual, float(np.mean(losses)), 0.4 * usual.unsureness / len(examples) ** 0.5)
 
-    def quality(self, search: Search, finding: Finding, logits: Image, shape_labels: np.ndarray) -> Quality:
-        """Judge the final `logits`, given the labels of the fitted shape alone on the same grid."""
-        bare_shape = np.array_equal(strongest(logits.voxels), shape_labels)
-        if bare_shape:
-            logits, shape_labels = label_logits(finding.scene, finding.placement, finding.observation)
+    def quality(
+        self, search: Search, finding: Finding, logits: Image, shape_labels: np.ndarray, refined: bool
+    ) -> Quality:
+        """Judge `refined` logits, or else the fitted shape alone, whose labels lie on the same grid."""
         signs = Signs.of(finding.scene, logits, shape_labels, finding.score)
         loss = self._loss(signs)
-        doubts = [*self._unlike_training(signs, loss), *_implausible(finding, signs, loss)]
-        if bare_shape:
+        doubts = self._unlike_training(signs, loss)
+        if not search.evidence.needs_scans:
+            # Such evidence leans on the shape, and seems sure wherever it lands. Intensity alone must agree.
+            misfit = 1 - finding.agreement()
+            loss = max(loss, 0.25 * misfit + 0.8 * misfit**3)
+            doubts += ["intensity does not tell the object from its surroundings"] * (misfit > 0.55)
+        doubts += _implausible(finding, signs, loss)
+        if not refined:
             loss = float(np.hypot(loss, 0.8 * signs.disagreement))
         # Far below its usual score, the locator has probably found something else.
         found = np.clip(self._score_share(signs) / 0.3 - 1, 0, 1)
@@ -62,8 +67,8 @@ class Doubt:
         """
         if self.usual is None:
             return 0.75 * signs.unsureness + 0.35 * signs.disagreement
-        worse = 2.6 * (signs.unsureness - self.usual.unsureness)
-        worse += 0.25 * (signs.disagreement - self.usual.disagreement)
+        worse = 2.3 * (signs.unsureness - self.usual.unsureness)
+        worse += 0.22 * (signs.disagreement - self.usual.disagreement)
         return max(self.usual_loss + worse, self.usual_loss / 2) + self.optimism
 
     def _score_share(self, signs: Signs) -> float:
@@ -83,7 +88,7 @@ class Doubt:
             "the object is much noisier than in the training scans": grain > 2,
             "a label that every training scan has was not found": signs.label_count < usual.label_count,
             "the outline strays far from any shape that the model knows": loss
-            > 1.5 * self._loss(usual) + 0.13,
+            > 1.5 * self._loss(usual) + 0.16,
         }
         return [reason for reason, holds in reasons.items() if holds]
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -32,18 +30,26 @@ CLOSE_RIVAL = 0.8
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    """A fitted shape and the evidence in its frame.
+    """A fitted shape, and the evidence in its frame at some `voxels` that have this `occupancy`.
 
     `score` is the locator's, and `rival` the best share of that which any other place reached.
-    `support` gives `Observation.support` for this shape.
     """
 
     scene: Scene
     placement: Placement
     observation: Observation
-    score: float
-    rival: float
-    support: Callable[[], np.ndarray]
+    voxels: np.ndarray
+    occupancy: np.ndarray
+    score: float = np.nan
+    rival: float = 0.0
+
+    def support(self) -> np.ndarray:
+        return self.observation.support(self.voxels, self.occupancy)
+
+    def agreement(self) -> float:
+        """The soft Dice of the shape with what the evidence alone says."""
+        found, claimed = np.exp(self.observation.log_probabilities(self.voxels))[:, 1:], self.occupancy[:, 1:]
+        return float(np.mean(2 * (found * claimed).sum(0) / (found.sum(0) + claimed.sum(0) + 1e-6)))
 
 
 @storable("search")
@@ -75,13 +81,13 @@ class Search:
             for each in candidates
             if np.linalg.norm(each.pose.translation - best.pose.translation) > self.frame.radius
         ]
-        return self._finding(scene, placement, best.score, max(elsewhere, default=0.0))
+        return replace(self._finding(scene, placement), score=best.score, rival=max(elsewhere, default=0.0))
 
     def follow(self, scan: Scan, placement: Placement) -> Finding:
         """Fit from the placement in a neighbouring slice."""
         scene = self._scene(scan, placement)
         *_, placement = fit(self.evidence, scene, placement, self.schedule.following(self.shape))
-        return self._finding(scene, placement, np.nan, 0.0)
+        return self._finding(scene, placement)
 
     def pose_from(self, start: LabelMap, values: tuple[int, ...]) -> Pose:
         """The pose of a rough label map. With other labels than the model's, it outlines the whole object."""
@@ -115,26 +121,16 @@ class Search:
         scene = self._scene(scan, placement)
         return scene, next(fit(self.evidence, scene, placement, [plan]))
 
-    def _finding(self, scene: Scene, placement: Placement, score: float, rival: float) -> Finding:
-        observation, *observed = self._observed(scene, placement, rough=False)
-        return Finding(scene, placement, observation, score, rival, partial(observation.support, *observed))
-
     def _scene(self, scan: Scan, placement: Placement) -> Scene:
         return scene_around(scan, self.frame, placement.corners(), placement.pose.scale, self.schedule.margin)
 
-    def _observed(
-        self, scene: Scene, placement: Placement, rough: bool
-    ) -> tuple[Observation, np.ndarray, np.ndarray]:
+    def _finding(self, scene: Scene, placement: Placement, rough: bool = False) -> Finding:
         voxels = self.schedule.observed(self.shape).voxels(scene, placement)
         if not len(voxels):  # The shape has shrunk to nothing, or left the scan.
             voxels = np.zeros((1, scene.grid.ndim), int)
         shares = occupancy(placement.distances(scene.grid.to_world(voxels)), 1.5 * scene.voxel)[0]
-        return self.evidence.observe(scene, placement.pose, voxels, shares, rough), voxels, shares
+        observation = self.evidence.observe(scene, placement.pose, voxels, shares, rough)
+        return Finding(scene, placement, observation, voxels, shares)
 
     def _merit(self, candidate: Candidate, scene: Scene, placement: Placement) -> float:
-        """The locator's score, times the soft Dice of the fitted shape with the evidence in its frame."""
-        observation, voxels, shares = self._observed(scene, placement, rough=True)
-        found, claimed = np.exp(observation.log_probabilities(voxels))[:, 1:], shares[:, 1:]
-        return candidate.score * float(
-            np.mean(2 * (found * claimed).sum(0) / (found.sum(0) + claimed.sum(0) + 1e-6))
-        )
+        return candidate.score * self._finding(scene, placement, rough=True).agreement()

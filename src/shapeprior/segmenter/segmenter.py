@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +12,7 @@ from shapeprior.errors import InputError
 from shapeprior.evidence.scan import Scan
 from shapeprior.fitting.refinement import strongest
 from shapeprior.geometry.frame import Frame
+from shapeprior.geometry.grid import Grid
 from shapeprior.geometry.image import Image, LabelMap
 from shapeprior.geometry.orientation import canonical
 from shapeprior.segmenter.delineation import delineate
@@ -59,11 +60,24 @@ class Segmenter:
     def segment(self, image: Image, start: LabelMap | None = None, refine: bool = True) -> Segmentation:
         """Only the pose is taken from `start`. Without `refine`, the labels are the fitted shape itself."""
         self._refuse_unlike(image)
+        if image.grid.calibrated and not self.calibrated:
+            return self._segment_in_pixels(image, start, refine)
         if not self.options.straighten:
             return self._segment(image, start, refine)
         from shapeprior.segmenter.straightened import segment_straightened
 
         return segment_straightened(partial(self._segment, refine=refine), image, start)
+
+    def _segment_in_pixels(self, image: Image, start: LabelMap | None, refine: bool) -> Segmentation:
+        """A model from scans without a spacing knows the object's size only in pixels."""
+        grid = image.grid
+        pixels = Grid(grid.shape, grid.affine / [*grid.spacing, 1], calibrated=False)
+        result = self.segment(replace(image, grid=pixels), start and replace(start, grid=pixels), refine)
+        scale = result.pose.scale * grid.voxel_volume ** (1 / grid.ndim)
+        pose = replace(
+            result.pose, scale=scale, translation=grid.to_world(pixels.to_index(result.pose.translation))
+        )
+        return replace(result, labels=replace(result.labels, grid=grid), pose=pose)
 
     def _segment(self, image: Image, start: LabelMap | None, refine: bool) -> Segmentation:
         (turned, turn), start = canonical(image), start and canonical(start)[0]
