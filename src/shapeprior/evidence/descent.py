@@ -18,7 +18,7 @@ BATCH = 512
 RATE = 0.015
 MOMENTUM = 0.9
 DAMPING = 0.03
-DECAY = 0.03
+DECAY = 0.08
 
 
 def train_network(

@@ -20,6 +20,7 @@ from shapeprior.evidence.pyramid import Pyramid
 from shapeprior.evidence.scan import Scan
 from shapeprior.geometry.frame import Frame
 from shapeprior.geometry.image import Image
+from shapeprior.geometry.motion import pose_of
 from shapeprior.geometry.pose import Pose
 from shapeprior.geometry.sampling import Field, resampled
 from shapeprior.progress import Progress
@@ -27,15 +28,21 @@ from shapeprior.storable import storable
 
 HIDDEN = (128, 96, 64)
 ROUNDS = 60
-"""For ten cases. More cases are studied for longer."""
+"""For ten cases and two labels. More of either are studied for longer."""
 VARIATION = Variation(
     turn=0.25, scale=0.12, stretch=0.12, bend=0.1, gain=0.25, offset=0.25, curve=0.15, ramp=0.3, noise=0.15
 )
-SHIFT, ROUGH_SHIFT = 0.09, 0.25
+SHIFT, ROUGH_SHIFT = 0.1, 0.25
 """How far a sample's place is moved, in radii, in a settled and in a rough frame."""
 ROUGH_SHARE = 0.3
 BAND = 2.5
+"""Over how many voxels from an outline the chance of being sampled falls off."""
 BALANCE = 0.5
+"""From 0, where labels are sampled by the size of their outlines, to 1, where all get as many samples."""
+SURE = 0.72
+"""Below this sum of squared probabilities, a voxel is doubtful."""
+LOOK = 0.35
+"""The turn of a second look, in radians."""
 _POOL = 100_000
 
 
@@ -72,7 +79,8 @@ class LearnedEvidence(Evidence):
                     lambda case, rows: lessons[case].fill(rows, drawing), len(lessons), width, drawing
                 )
 
-            rounds = round(ROUNDS * np.clip(len(examples) / 10, 0.6, 6) ** 0.7)
+            work = np.clip(len(examples) / 10, 0.6, 6) ** 0.7 * min(features.label_count / 2, 4) ** 0.5
+            rounds = round(ROUNDS * work)
             report = partial(progress, "Learning the evidence")
             return train_network(draw, HIDDEN, 1 + features.label_count, rounds, learning, report)
 
@@ -164,8 +172,22 @@ class _Opinion(Observation):
         return float(np.vdot(occupancy, self._costs)), self._costs
 
     def log_probabilities(self, voxels: np.ndarray) -> np.ndarray:
+        """In a settled frame, doubtful voxels get two more looks, through turned and scaled stencils."""
+        frame = self.scene.frame
+        logits = self._logits(voxels, self.pose.linear)
+        if not self.rough:
+            doubtful = np.flatnonzero(softmax(logits) ** 2 @ np.ones(logits.shape[1]) < SURE)
+            turn = frame.free_turns / frame.free_turns.sum() ** 0.5
+            change = LOOK * np.concatenate([turn, [0.5], np.zeros(frame.ndim)])
+            looks = [
+                self._logits(voxels[doubtful], (self.pose @ pose_of(way * change)).linear) for way in (1, -1)
+            ]
+            logits[doubtful] = (logits[doubtful] + sum(looks)) / 3
+        return np.log(softmax(logits))
+
+    def _logits(self, voxels: np.ndarray, linear: np.ndarray) -> np.ndarray:
         features, pyramid = self.evidence.features, self.scene.pyramid
-        offsets = (features.stencil.offsets @ self.pose.linear.T)[np.newaxis]
+        offsets = (features.stencil.offsets @ linear.T)[np.newaxis]
         places = self.pose.to_model(pyramid.grid.to_world(voxels))
         logits = np.empty((len(voxels), 1 + features.label_count), np.float32)
         # In parts that stay in the processor's cache.
@@ -174,7 +196,7 @@ class _Opinion(Observation):
             rows = np.empty((len(voxels[some]), features.width(pyramid.channels)), np.float32)
             features.fill(rows, pyramid, voxels[some], offsets, self._contrast, places[some], self.rough)
             logits[some] = self.evidence.network.logits(rows)
-        return np.log(softmax(logits))
+        return logits
 
     @cached_property
     def _contrast(self) -> np.ndarray:
@@ -182,4 +204,4 @@ class _Opinion(Observation):
 
     @cached_property
     def _costs(self) -> np.ndarray:
-        return (1 - np.exp(self.log_probabilities(self.voxels), dtype=float)) / len(self.voxels)
+        return (1 - softmax(self._logits(self.voxels, self.pose.linear)).astype(float)) / len(self.voxels)

@@ -18,6 +18,7 @@ from shapeprior.storable import storable
 
 SAMPLES = 1500
 STEPS = 6
+REPEATS = (1, 3, 1)
 REGION_SAMPLES = 1500
 REGION_STEPS = 3
 """For each dimension."""
@@ -74,7 +75,7 @@ class Schedule:
                 rough=rough,
                 restraint=restraint,
                 reinitialise=self.options.reinitialise and rough,
-                repeats=1 if self.band is None else REGION_REPEATS[self.frame.ndim][number],
+                repeats=(REPEATS if self.band is None else REGION_REPEATS[self.frame.ndim])[number],
                 # Statistics know no size, and a shape that grows can always explain more.
                 scale_range=np.inf if self.band is None else self.frame.scale_range,
             )

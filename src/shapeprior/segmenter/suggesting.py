@@ -34,20 +34,20 @@ def impression(image: Image, segmenter: Segmenter | None) -> tuple[np.ndarray, f
 
 
 def ranking(descriptions: np.ndarray, expected_dice: np.ndarray | None) -> list[int]:
-    """All scans, best first: each next one is the most like those that no earlier one resembles.
+    """All scans, best first.
 
-    This is greedy facility location. Scans on which the model does poorly weigh more.
+    With a model, each next one is the most like the poorly segmented scans that no earlier one resembles
+    (greedy facility location). Without, the most typical is first, and then each is the least like those before.
     """
     centred = descriptions - descriptions.mean(0)
     lengths = (centred**2).sum(1)
     gaps = np.maximum(lengths[:, np.newaxis] + lengths - 2 * centred @ centred.T, 0)
-    likeness = np.exp(-gaps / (gaps.mean() + 1e-12)).astype(np.float32)
-    weights = np.ones(len(gaps))
-    if expected_dice is not None:
-        weights = np.minimum(1 - expected_dice, _MOST_LOSS) ** 2 + 1e-6
-        # An outline helps most with the faults of scans that are as hard as its own.
-        likeness *= (weights / weights.max()).astype(np.float32)[:, np.newaxis] ** 0.5
-    covered, gains = np.zeros(len(gaps), np.float32), likeness @ weights
+    if expected_dice is None:
+        return _farthest_first(gaps)
+    weights = np.minimum(1 - expected_dice, _MOST_LOSS) ** 2 + 1e-6
+    # An outline helps most with the faults of scans that are as hard as its own.
+    likeness = np.exp(-gaps / (gaps.mean() + 1e-12)) * np.sqrt(weights / weights.max())[:, np.newaxis]
+    covered, gains = np.zeros(len(gaps)), likeness @ weights
     order: list[int] = []
     while len(order) < len(gaps):
         # Gains only fall, so a stale one that still leads after its update is the best.
@@ -56,6 +56,15 @@ def ranking(descriptions: np.ndarray, expected_dice: np.ndarray | None) -> list[
         if gains[best] >= gains.max():
             order.append(best)
             covered, gains[best] = np.maximum(covered, likeness[best]), -1
+    return order
+
+
+def _farthest_first(gaps: np.ndarray) -> list[int]:
+    order, nearest = [int(gaps.sum(1).argmin())], np.full(len(gaps), np.inf)
+    while len(order) < len(gaps):
+        nearest = np.minimum(nearest, gaps[order[-1]])
+        nearest[order[-1]] = -1
+        order.append(int(nearest.argmax()))
     return order
 
 

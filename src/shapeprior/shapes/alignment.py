@@ -18,7 +18,7 @@ from shapeprior.geometry.motion import motion_jacobian, pose_of
 from shapeprior.geometry.pose import Pose, nearest_rotation, rotation_matrix
 from shapeprior.geometry.sampling import Field, bounding_box
 
-MOST_GRID_VOXELS = 150_000
+MOST_GRID_VOXELS = 80_000
 # Another orientation must match this much better than upright: round objects match any.
 TURN_ADVANTAGE = 0.7
 
