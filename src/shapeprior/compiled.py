@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterable
@@ -132,3 +133,14 @@ def alongside(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
     with ThreadPoolExecutor(1) as pool:
         other = pool.submit(second)
         return first(), other.result()
+
+
+def reuse_freed_memory() -> None:
+    """Let the C library keep some freed pages. Mapping new ones for each array can double a scan's time."""
+    if sys.platform == "linux":
+        import ctypes
+
+        trim_threshold, mmap_threshold = -1, -3
+        if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+            set_option(trim_threshold, 64 * 2**20)
+            set_option(mmap_threshold, 32 * 2**20)

@@ -11,6 +11,7 @@ from pathlib import Path
 from shapeprior.batch.folder import VERSION
 from shapeprior.batch.ledger import file_hash
 from shapeprior.batch.task import Outcome, Work
+from shapeprior.compiled import reuse_freed_memory
 from shapeprior.errors import InputError
 from shapeprior.io.sources import ScanSource
 
@@ -40,6 +41,7 @@ def _opened(parcel: Parcel) -> Work:
     if not parcel.path.exists() or file_hash(parcel.path) != parcel.digest:
         out = parcel.path.parents[2]
         raise InputError(f"{out}: a worker cannot see this folder; choose one that all workers share")
+    reuse_freed_memory()  # Dask starts its workers with the opposite setting.
     return pickle.loads(parcel.path.read_bytes())
 
 

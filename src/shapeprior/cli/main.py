@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from shapeprior.cli import files, grading, outlining, segmenting, shapes, suggesting
+from shapeprior.compiled import reuse_freed_memory
 from shapeprior.errors import InputError
 
 app = typer.Typer(
@@ -44,8 +45,7 @@ def _tune_memory() -> None:
     # Searching the libraries' objects for cycles, as they load and at exit, would take half a second.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    # Once glibc has freed a block this large, it reuses smaller arrays' pages instead of mapping new ones.
-    bytes(31 * 2**20)
+    reuse_freed_memory()
 
 
 def main(arguments: list[str] | None = None) -> None:
