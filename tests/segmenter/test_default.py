@@ -39,7 +39,7 @@ def flat_model():
 def trained(request, flat_model):
     if request.param == "2D":
         return flat_model, FLAT[5:]
-    cases = [thick(case) if request.param == "thick slices" else case for case in organ_cases(8)]
+    cases = [thick(case) if request.param == "thick slices" else case for case in organ_cases(15)]
     return train(cases[:5]), cases[5:]
 
 
@@ -59,7 +59,9 @@ def test_unseen_scans_are_segmented_without_volume_bias(trained):
 
 def test_the_fitted_shape_alone_is_close(trained):
     model, cases = trained
-    assert min(dice(model, case, refine=False) for case in cases) > 0.8
+    scores = [dice(model, case, refine=False) for case in cases]
+    assert min(scores) > 0.75
+    assert np.mean(scores) > 0.82
 
 
 def test_storage_order_origin_and_intensity_units_do_not_matter(trained):

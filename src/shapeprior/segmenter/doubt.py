@@ -67,8 +67,8 @@ class Doubt:
         """
         if self.usual is None:
             return 0.75 * signs.unsureness + 0.35 * signs.disagreement
-        worse = 2.3 * (signs.unsureness - self.usual.unsureness)
-        worse += 0.22 * (signs.disagreement - self.usual.disagreement)
+        worse = 2.0 * (signs.unsureness - self.usual.unsureness)
+        worse += 0.2 * (signs.disagreement - self.usual.disagreement)
         return max(self.usual_loss + worse, self.usual_loss / 2) + self.optimism
 
     def _score_share(self, signs: Signs) -> float:
@@ -88,7 +88,7 @@ class Doubt:
             "the object is much noisier than in the training scans": grain > 2,
             "a label that every training scan has was not found": signs.label_count < usual.label_count,
             "the outline strays far from any shape that the model knows": loss
-            > 1.5 * self._loss(usual) + 0.16,
+            > 1.5 * self._loss(usual) + 0.14,
         }
         return [reason for reason, holds in reasons.items() if holds]
 

@@ -37,7 +37,7 @@ def ranking(descriptions: np.ndarray, expected_dice: np.ndarray | None) -> list[
     """All scans, best first.
 
     With a model, each next one is the most like the poorly segmented scans that no earlier one resembles
-    (greedy facility location). Without, the most typical is first, and then each is the least like those before.
+    (greedy facility location). Without, the most typical comes first, then always the least like any before.
     """
     centred = descriptions - descriptions.mean(0)
     lengths = (centred**2).sum(1)
