@@ -111,7 +111,7 @@ def grade_all(
     }
     measures = () if whole else MEASURES
     task = Task(
-        "grading",
+        "Grading",
         partial(_grade_case, options, spacing, labels, pictures),
         settings,
         tables={"slices.csv": ["z_mm", *measures], "grades.csv": measures},
