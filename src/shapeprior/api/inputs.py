@@ -37,9 +37,9 @@ def as_image(scan: Any, spacing: Spacing = None, channels: int | None = None) ->
     """
     if isinstance(scan, list | tuple) and scan and not isinstance(scan[0], list | tuple | int | float):
         parts = [as_image(part, spacing, 1) for part in scan]
-        names = [part if _is_path(part) else f"channel {index}" for index, part in enumerate(scan)]
+        names = [part if is_path(part) else f"channel {index}" for index, part in enumerate(scan)]
         return joined_channels(parts, names)
-    if _is_path(scan):
+    if is_path(scan):
         scan = find_scan(scan, channels)
     if isinstance(scan, ScanSource):
         return scan.read(spacing)
@@ -63,9 +63,7 @@ def like_input(labels: LabelMap, scan: Any) -> Any:
     """
     if isinstance(scan, list | tuple) and not isinstance(scan[0], list | tuple | int | float):
         scan = scan[0]
-    return (
-        labels if _is_path(scan) or isinstance(scan, Image | ScanSource) else held_like(labels.voxels, scan)
-    )
+    return labels if is_path(scan) or isinstance(scan, Image | ScanSource) else held_like(labels.voxels, scan)
 
 
 def checked_training_set(
@@ -80,7 +78,7 @@ def checked_training_set(
     Pairs may be listed, or given in a dict by case name. An image may be None where only masks are needed.
     Cases that match `mirror` are expected to be mirror images; they are returned as they are.
     """
-    if _is_path(data):
+    if is_path(data):
         training_set = read_training_set(data, count, spacing, threshold)
     else:
         items = _by_name(data.cases if isinstance(data, TrainingSet) else data)
@@ -110,12 +108,12 @@ def as_training_set(
     return training_set
 
 
-def _is_path(value: Any) -> bool:
+def is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
 def _as_outline(labels: Any, grid: Grid | None, spacing: Spacing, threshold: float | None) -> Outline:
-    if _is_path(labels):
+    if is_path(labels):
         outline = read_outline(Path(labels), grid, threshold)
     elif isinstance(labels, LabelMap):
         outline = Outline(labels)

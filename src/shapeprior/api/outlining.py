@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shapeprior.api.inputs import as_image, as_labels, like_input
+from shapeprior.api.inputs import as_image, as_labels, is_path, like_input
 from shapeprior.errors import InputError, naming
 from shapeprior.geometry.image import LabelMap
 from shapeprior.geometry.outlines import outlined
@@ -37,7 +37,7 @@ def outline(
     """
     _check_output(out, scan, points)
     image = as_image(scan, spacing)
-    with naming(points if _is_path(points) else "the points"):
+    with naming(points if is_path(points) else "the points"):
         outlines = [
             (label, given if voxels else image.grid.to_index(given))
             for label, given in _checked_outlines(points, image.grid.ndim)
@@ -63,30 +63,26 @@ def solid(
     _check_output(out, labels, scan)
     grid = None if scan is None else as_image(scan, spacing).grid
     sparse = as_labels(labels, grid, spacing if grid is None else None)
-    with naming(labels if _is_path(labels) else "the labels"):
+    with naming(labels if is_path(labels) else "the labels"):
         filled = solid_from_slices(sparse, _slice_axis(sparse, axis), method)
-    is_file = _is_path(labels) and os.path.isfile(labels)  # noqa: PTH113
+    is_file = is_path(labels) and os.path.isfile(labels)  # noqa: PTH113
     return _delivered(filled, out, labels, labels if scan is None and is_file else scan)
-
-
-def _is_path(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike)
 
 
 def _check_output(out: PathLike | None, *inputs: Any) -> None:
     if out is not None:
         output_format(out)
-        refuse_overwriting(out, filter(_is_path, inputs))
+        refuse_overwriting(out, filter(is_path, inputs))
 
 
 def _delivered(labels: LabelMap, out: PathLike | None, form: Any, original: Any) -> Any:
     if out is not None:
-        write_labels(out, labels, like=original if _is_path(original) else None)
+        write_labels(out, labels, like=original if is_path(original) else None)
     return labels if isinstance(form, LabelMap) else like_input(labels, form)
 
 
 def _checked_outlines(points: Any, ndim: int) -> list[tuple[int, np.ndarray]]:
-    if _is_path(points):
+    if is_path(points):
         outlines = read_outline_points(points, ndim)
     else:
         try:
