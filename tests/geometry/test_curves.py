@@ -32,7 +32,7 @@ def test_profiles_read_a_ramp_exactly_and_find_its_crossing():
 
 def test_smoothing_keeps_a_parabola_up_to_its_ends():
     parabola = (1 + 2j) * np.arange(30.0) ** 2
-    np.testing.assert_allclose(curves.smoothed(parabola, 11), parabola, atol=1e-9)
+    np.testing.assert_allclose(curves.savitzky_golay(parabola, 11), parabola, atol=1e-9)
 
 
 def test_running_median_passes_over_gaps():

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from shapeprior.errors import InputError
-from shapeprior.geometry.curves import arc_lengths, resampled, running_median, smoothed, unit
+from shapeprior.geometry.curves import arc_lengths, evenly_spaced, running_median, savitzky_golay, unit
 from shapeprior.geometry.skeleton import chordal_axis, longest_path
 
 _STATION = 8.0  # mm between the mesh's cross lines
@@ -66,7 +66,7 @@ def find_flanks(outlines: Sequence[np.ndarray | None], split: complex) -> list[F
 
 def _central_path(outline: np.ndarray, split: complex) -> tuple[np.ndarray, np.ndarray] | None:
     """Points 2 mm apart from the split line, and the shape's half width at each."""
-    nodes, halves, links = chordal_axis(resampled(np.append(outline, outline[0]), 6.0)[:-1])
+    nodes, halves, links = chordal_axis(evenly_spaced(np.append(outline, outline[0]), 6.0)[:-1])
     order = longest_path(nodes, links)
     if len(order) < 12:
         return None
@@ -84,7 +84,7 @@ def _flank(outline: np.ndarray, path: np.ndarray, half: np.ndarray, edge: comple
     last = len(path) - int(0.9 * usual) - 2
     if last - first < 25:
         return None
-    flank = smoothed(smoothed(path[first:last], 31), 21, 1)
+    flank = savitzky_golay(savitzky_golay(path[first:last], 31), 21, 1)
     flank = np.append(flank, flank[-1] + unit(flank[-1] - flank[-8]) * (3 * usual + 40))
     along = arc_lengths(flank)
     flank = np.interp(np.arange(0, along[-1], _STATION), along, flank)
@@ -147,7 +147,7 @@ def find_bends(flanks: Sequence[Flank | None], reference: int | None) -> tuple[n
 
     bends = np.full((len(flanks), max(len(flank.path) for flank in found.values())), np.nan)
     for k, flank in found.items():
-        turns = smoothed(dropped(flank.path, found[reference].path, side), 7, 1)
+        turns = savitzky_golay(dropped(flank.path, found[reference].path, side), 7, 1)
         if np.abs(np.diff(turns, prepend=0)).max() < _SHARPEST:
             bends[k] = np.pad(turns, (0, bends.shape[1] - len(turns)), "edge")
     steady = np.column_stack([running_median(column, 1) for column in bends.T])

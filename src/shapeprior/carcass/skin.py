@@ -17,7 +17,7 @@ from shapeprior.geometry.curves import (
     first_fall,
     profiles,
     running_median,
-    smoothed,
+    savitzky_golay,
     unit,
 )
 
@@ -121,7 +121,7 @@ def _bulk(piece: Piece, index: int, outline: Outline, ends: np.ndarray) -> np.nd
 
 
 def _skin(piece: Piece, index: int, arc: np.ndarray, direction: int, reach: int) -> Skin:
-    points = smoothed(arc[_ROUNDED:-_ROUNDED], 9)
+    points = savitzky_golay(arc[_ROUNDED:-_ROUNDED], 9)
     outward = unit(points[0] - points[4])
     # The corner itself is blurred: follow the split face from deeper down to the skin.
     depths, distances = np.arange(3.0, 9.0), np.arange(-6, 16, 0.5)
@@ -141,7 +141,7 @@ def _skin(piece: Piece, index: int, arc: np.ndarray, direction: int, reach: int)
     angles = np.unwrap(np.angle(steps))
     # A parabola follows changes of curvature, but would swing out at the split line.
     blend = np.clip(np.arange(len(steps)) / 25 - 0.8, 0, 1)
-    heading = np.exp(1j * (blend * smoothed(angles, 61) + (1 - blend) * smoothed(angles, 81, 1)))
+    heading = np.exp(1j * (blend * savitzky_golay(angles, 61) + (1 - blend) * savitzky_golay(angles, 81, 1)))
     inward = 1j * direction * unit(np.append(heading[0], heading[:-1]) + heading)[: reach + 1]
-    wrinkles = ((smoothed(points, 61) - points)[: reach + 1] / inward).real
+    wrinkles = ((savitzky_golay(points, 61) - points)[: reach + 1] / inward).real
     return Skin(points[: reach + 1], inward, wrinkles, float(length))

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from shapeprior.carcass.piece import MARGIN, Piece
 from shapeprior.carcass.stack import AIR
-from shapeprior.geometry.curves import first_fall, profiles, resampled, signed_area, unit
+from shapeprior.geometry.curves import evenly_spaced, first_fall, profiles, signed_area, unit
 
 SPACING = 2.0
 """Millimetres between the points of an outline."""
@@ -55,8 +55,8 @@ def _inward(points: np.ndarray) -> np.ndarray:
 
 
 def _outline(piece: Piece, pixels: np.ndarray, loop: np.ndarray) -> Outline:
-    points = resampled(loop, SPACING / 2)[:-1]
-    points = resampled(np.append(smooth := _along(points, 5), smooth[0]), SPACING)[:-1]
+    points = evenly_spaced(loop, SPACING / 2)[:-1]
+    points = evenly_spaced(np.append(smooth := _along(points, 5), smooth[0]), SPACING)[:-1]
     inward = _inward(points)
     rays = profiles(pixels, piece.step, points, -inward, _OUTWARD)
     # A mattress may lie too close for the gap to reach air: then the meat ends where the gap is darkest.

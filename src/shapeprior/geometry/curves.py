@@ -13,7 +13,7 @@ def arc_lengths(points: np.ndarray) -> np.ndarray:
     return np.concatenate([[0.0], np.cumsum(np.abs(np.diff(points)))])
 
 
-def resampled(points: np.ndarray, spacing: float) -> np.ndarray:
+def evenly_spaced(points: np.ndarray, spacing: float) -> np.ndarray:
     """Evenly spaced points from the first to the last, about `spacing` apart."""
     along = arc_lengths(points)
     return np.interp(np.linspace(0, along[-1], max(2, round(along[-1] / spacing) + 1)), along, points)
@@ -28,7 +28,7 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.abs(vectors), 1e-12)
 
 
-def smoothed(values: np.ndarray, window: int, degree: int = 2) -> np.ndarray:
+def savitzky_golay(values: np.ndarray, window: int, degree: int = 2) -> np.ndarray:
     """Local polynomial fits to `window` values (Savitzky and Golay), which keep slopes at the ends."""
     half = (min(window, len(values)) - 1) // 2
     if 2 * half <= degree:
@@ -123,3 +123,6 @@ def _coverage(x: np.ndarray, y: np.ndarray, weight: float, rows: int, columns: i
             total += cover[row, column]
             cover[row, column] = min(total, 1.0) if total > 1e-4 else 0.0
     return cover[:, :columns]
+
+
+resampled, smoothed = evenly_spaced, savitzky_golay

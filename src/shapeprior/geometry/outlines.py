@@ -11,7 +11,7 @@ import shapely
 
 from shapeprior.errors import InputError, naming
 from shapeprior.geometry.cheapest_path import cheapest_path
-from shapeprior.geometry.curves import coverage, profiles, resampled, signed_area, smoothed, unit
+from shapeprior.geometry.curves import coverage, evenly_spaced, profiles, savitzky_golay, signed_area, unit
 from shapeprior.geometry.image import Image, LabelMap
 
 METHODS = ("edge", "spline", "linear")
@@ -96,7 +96,7 @@ def _spline_arcs(points: np.ndarray, spacing: float) -> list[np.ndarray]:
     loop = np.append(points, points[0])
     knots = np.append(0, np.sqrt(np.abs(np.diff(loop))).cumsum())
     spline = CubicSpline(knots, loop, bc_type="periodic")
-    return [resampled(spline(np.linspace(*ends, 32)), spacing) for ends in pairwise(knots)]
+    return [evenly_spaced(spline(np.linspace(*ends, 32)), spacing) for ends in pairwise(knots)]
 
 
 def _without_gaps(picture: np.ndarray) -> np.ndarray:
@@ -130,4 +130,4 @@ def _along_edge(pictures: list[np.ndarray], step: complex, arc: np.ndarray, fine
         likeness = np.maximum(likeness, np.tensordot(clicked, slopes, 1) / max(clicked @ clicked, 1e-6))
     costs = _STRAYING_COST * np.abs(offsets / offsets[-1]) - np.tanh(likeness)
     path = cheapest_path(costs, _SIDESTEP_COSTS, start=side, end=side)
-    return arc + normals * smoothed(offsets[path], 5)
+    return arc + normals * savitzky_golay(offsets[path], 5)
