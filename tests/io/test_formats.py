@@ -139,6 +139,30 @@ def test_the_sform_wins_and_labels_keep_both_forms(tmp_path, oblique, ramp, kind
 
 
 @pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("pixdim", [0, 1, 2, 3, 0, 0, 0, 0]),
+        ("pixdim", [1, -1, 2, 3, 1, 1, 1, 1]),
+        ("quatern_d", 1.00001),
+        ("xyzt_units", 255),
+        ("bitpix", 0),
+    ],
+)
+def test_a_careless_nifti_header_gives_the_same_scan(tmp_path, ramp, capfd, field, value):
+    header = nibabel.Nifti1Image(ramp, None).header
+    header.set_qform(FLIP @ np.diag([1, 2, 3, 1]), 1)
+    header["vox_offset"] = 368
+    header[field] = value
+    empty_extension = b"\1" + bytes(19)
+    (tmp_path / "unpacked.nii.gz").write_bytes(header.binaryblock + empty_extension + ramp.tobytes("F"))
+    image = read_image(tmp_path / "unpacked.nii.gz")
+    assert image.grid.affine == pytest.approx(np.diag([1, 2, 3, 1]))
+    assert np.array_equal(image.voxels[0], ramp)
+    assert read_labels(label_file(tmp_path / "unpacked.nii.gz")).grid.matches(image.grid)
+    assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
     ("slope", "intercept", "dtype"), [(1, -1024, "i2"), (0.5, 3, "f4"), (1, 32500, "f4")]
 )
 def test_nifti_scaling_keeps_small_integers_where_it_can(tmp_path, ramp, slope, intercept, dtype):
