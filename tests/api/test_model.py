@@ -7,7 +7,6 @@ import SimpleITK
 from matplotlib import pyplot
 
 import shapeprior
-from shapeprior.api.model import read_for_training
 from shapeprior.geometry.mirroring import mirrored, mirrored_case
 from shapeprior.io.labels import read_labels
 from shapeprior.phantoms.organs import organ_cases
@@ -70,9 +69,9 @@ def test_declared_mirroring_is_undone_on_output(model, case, result):
 def test_training_sees_declared_cases_from_the_common_side():
     cases = organ_cases(3, ndim=2)
     mixed = [*cases[:2], replace(mirrored_case(cases[2]), name="organ_right")]
-    training_set, names = read_for_training(mixed, None, None, None, "*_right")
-    assert names == {"organ_right"}
-    assert training_set.cases[2].labels.grid.matches(cases[2].labels.grid)
+    training_set = shapeprior.check(mixed, mirror="*_right")
+    assert training_set.mirrored == {"organ_right"}
+    assert training_set.of_one_side[2].labels.grid.matches(cases[2].labels.grid)
     with pytest.raises(shapeprior.InputError, match="no case name matches"):
         shapeprior.train(mixed, mirror="right")
 

@@ -1,6 +1,7 @@
 """Untidy but valid input, from the files to the result."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -120,3 +121,31 @@ def test_what_is_not_anatomy_leaves_the_result_alone(organ_folder, organ_model, 
         min(dice(found[margin:, margin:][: len(clean), : clean.shape[1]] == v, clean == v) for v in (1, 2, 3))
         > 0.9
     )
+
+
+def test_masks_with_an_ending_are_paired_by_every_command(command, organ_folder, organ_model, tmp_path):
+    scans, masks = organ_folder / "test/images", tmp_path / "masks"
+    masks.mkdir()
+    for path in sorted((organ_folder / "test/labels").iterdir())[:2]:
+        shutil.copy(path, masks / path.name.replace(".nii", "_Mask.nii"))
+    assert [each.case for each in shapeprior.suggest(scans, outlined=masks)] == ["organ_07"]
+    command("segment", organ_model, scans, "-o", tmp_path / "out", "--start", masks, "--jobs", 1)
+    for pair in ((tmp_path / "out/labels", masks), (masks, tmp_path / "out/labels")):
+        scores = shapeprior.score(*pair)
+        assert list(scores.cases) == ["organ_05", "organ_06"] and scores.dice > 0.9
+
+
+def test_slices_that_nobody_outlined_are_not_scored(tmp_path, command):
+    whole = organ_cases(1)[0].labels
+    write_labels(tmp_path / "whole.mha", whole)
+    outlined = np.arange(whole.grid.shape[2]) % 3 == 0
+    write_labels(tmp_path / "sparse.mha", replace(whole, voxels=whole.voxels * outlined))
+    ended = command("score", tmp_path / "whole.mha", tmp_path / "sparse.mha")
+    assert "1 case: Dice 1.000" in ended.out and "the gaps are not scored" in ended.err
+    assert shapeprior.score(tmp_path / "sparse.mha", tmp_path / "whole.mha").dice < 0.6
+
+
+def test_an_object_saved_as_1_and_as_255_is_one_object_in_arrays_too(organs):
+    mask = np.uint8(organs[0].labels.voxels > 0)
+    (row,) = shapeprior.score(mask, 255 * mask, spacing=(2, 3)).rows
+    assert (row["dice"], row["true_volume"]) == pytest.approx((1, 6 * mask.sum()))

@@ -14,15 +14,6 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path):
     assert path.read_text() == "old"
 
 
-def test_a_folder_never_holds_an_unfinished_file_if_there_is_scratch(tmp_path):
-    path = tmp_path / "labels" / "a.nii.gz"
-    with atomic_path(path, tmp_path / "scratch") as temporary:
-        temporary.write_text("whole")
-        assert temporary.name.endswith(".nii.gz")
-        assert not list(path.parent.iterdir())
-    assert path.read_text() == "whole"
-
-
 def test_an_input_is_protected_under_any_name(tmp_path):
     scan = tmp_path / "scans" / "a.png"
     scan.parent.mkdir()

@@ -7,10 +7,11 @@ import PIL.Image
 import pytest
 from scipy import ndimage
 
+from shapeprior import score
 from shapeprior.errors import InputError
 from shapeprior.geometry.grid import Grid
 from shapeprior.geometry.image import Image, LabelMap
-from shapeprior.io.labels import read_labels, read_outline, read_pair
+from shapeprior.io.labels import read_labels, read_outline
 from shapeprior.io.masks.outline import agreed
 from shapeprior.io.writing import write_image, write_labels
 
@@ -148,10 +149,8 @@ def test_one_file_per_structure_gives_named_labels_and_reports_overlaps(tmp_path
     assert first.notes[0].startswith(f"cyst and Liver overlap in {(TWO == 2).sum()} voxels")
     assert second.labels.values == (3,)
     write_labels(tmp_path / "predicted.png", first.labels)
-    assert [labels.values for labels in read_pair(tmp_path / "predicted.png", tmp_path / "b")] == [
-        (1, 2, 3),
-        (3,),
-    ]
+    rows = score(read_labels(tmp_path / "predicted.png"), tmp_path / "b").rows
+    assert [(row["name"], row["true_volume"]) for row in rows if row["dice"]] == [("Liver", DISC.sum())]
 
 
 def test_slicer_layers_are_segments_by_name(tmp_path, blob):

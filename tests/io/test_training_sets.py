@@ -76,7 +76,7 @@ def test_files_pair_by_name_in_any_format(tmp_path):
         save(tmp_path, labels, scan=None)
     assert [case.name for case in read_cases(tmp_path)] == ["D", "c_0000", "c_0001", "e"]
     assert [case.name for case in read_cases(tmp_path, 2)] == ["D", "c_0000"]
-    with pytest.raises(InputError, match="5 cases were asked for, but there are 4"):
+    with pytest.raises(InputError, match="it has 4 cases, not 5"):
         read_cases(tmp_path, 5)
 
 

@@ -16,7 +16,6 @@ from shapeprior.errors import InputError, naming
 from shapeprior.geometry.case import Case
 from shapeprior.geometry.grid import Grid
 from shapeprior.geometry.image import Image, LabelMap
-from shapeprior.geometry.mirroring import mirrored_case
 from shapeprior.io.channels import Spacing, with_spacing
 from shapeprior.io.checks.findings import Finding, TrainingSet
 from shapeprior.io.checks.inspection import Draft, inspected
@@ -53,7 +52,7 @@ def as_labels(
     labels: Any, grid: Grid | None = None, spacing: Spacing = None, threshold: float | None = None
 ) -> LabelMap:
     """Labels in any form that `as_image` takes, on the scan's `grid` if one is given."""
-    return agreed([_as_outline(labels, grid, spacing, threshold)])[0].labels
+    return agreed([as_outline(labels, grid, spacing, threshold)])[0].labels
 
 
 def like_input(labels: LabelMap, scan: Any) -> Any:
@@ -89,10 +88,9 @@ def checked_training_set(
             except InputError as error:
                 findings.append(Finding(name, "error", str(error)))
         training_set = inspected(drafts, findings)
-    cases = training_set.cases
-    declared = mirrored_names(mirror, [case.name for case in cases] + [e.case for e in training_set.errors])
-    sided = [mirrored_case(case) if case.name in declared else case for case in cases]
-    return training_set.with_findings(mirror_findings(sided))
+    names = [case.name for case in training_set.cases] + [error.case for error in training_set.errors]
+    training_set = replace(training_set, mirrored=mirrored_names(mirror, names))
+    return training_set.with_findings(mirror_findings(training_set.of_one_side))
 
 
 def as_training_set(
@@ -112,7 +110,8 @@ def is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def _as_outline(labels: Any, grid: Grid | None, spacing: Spacing, threshold: float | None) -> Outline:
+def as_outline(labels: Any, grid: Grid | None, spacing: Spacing, threshold: float | None) -> Outline:
+    """As `as_labels`, before its values are agreed with those of other outlines."""
     if is_path(labels):
         outline = read_outline(Path(labels), grid, threshold)
     elif isinstance(labels, LabelMap):
@@ -159,5 +158,5 @@ def _draft(name: str, item: Any, spacing: Spacing, threshold: float | None) -> D
         image = None if scan is None else as_image(scan, spacing, channels)
     with naming("its mask"):
         return Draft(
-            name, image, _as_outline(labels, None if image is None else image.grid, spacing, threshold)
+            name, image, as_outline(labels, None if image is None else image.grid, spacing, threshold)
         )

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import logging
-import os
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shapeprior.api.inputs import as_image, as_labels, as_training_set
+from shapeprior.api.inputs import as_image, as_labels, as_training_set, is_path
 from shapeprior.api.result import Result
-from shapeprior.api.sides import Patterns, mirrored_names
+from shapeprior.api.sides import Patterns
 from shapeprior.errors import InputError
-from shapeprior.geometry.mirroring import mirrored_case
 from shapeprior.io import archive
 from shapeprior.io.atomic import PathLike
 from shapeprior.io.channels import Spacing
@@ -24,6 +22,7 @@ from shapeprior.report.labels import label_titles
 from shapeprior.segmenter import training
 from shapeprior.segmenter.options import TrainingOptions
 from shapeprior.segmenter.segmenter import Segmenter
+from shapeprior.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,7 +50,7 @@ class Model:
         starting pose is taken. `mirror` says that the scan shows the mirror image of what was
         trained. `refine=False` returns the fitted shape itself.
         """
-        if isinstance(scan, str | os.PathLike):
+        if is_path(scan):
             scan = find_scan(scan, self.segmenter.channels)
         image = as_image(scan, spacing, self.segmenter.channels)
         rough = None if start is None else as_labels(start, image.grid)
@@ -109,9 +108,10 @@ class Model:
     def __repr__(self) -> str:
         own = self.segmenter
         channels = f", {own.channels} channels" if own.channels > 1 else ""
+        cases, modes = counted(own.case_count, "case"), counted(own.shape.mode_count, "mode")
         return (
-            f"Model({own.ndim}D{channels}; {', '.join(self.labels.values())}; from {own.case_count} cases; "
-            f"{own.options.shape} shape with {own.shape.mode_count} modes; {own.options.evidence} evidence)"
+            f"Model({own.ndim}D{channels}; {', '.join(self.labels.values())}; from {cases}; "
+            f"{own.options.shape} shape with {modes}; {own.options.evidence} evidence)"
         )
 
 
@@ -132,8 +132,8 @@ def train(
     `shape`, `evidence` and `seed`.
     """
     chosen = TrainingOptions(**options)
-    training_set, _ = read_for_training(data, cases, spacing, threshold, mirror)
-    return Model(training.train(training_set.cases, chosen, progress))
+    training_set = read_for_training(data, cases, spacing, threshold, mirror)
+    return Model(training.train(training_set.of_one_side, chosen, progress))
 
 
 def load(path: PathLike) -> Model:
@@ -150,11 +150,9 @@ def check_model_path(path: PathLike) -> None:
 
 def read_for_training(
     data: Any, count: int | None, spacing: Spacing, threshold: float | None, mirror: Patterns
-) -> tuple[TrainingSet, frozenset[str]]:
-    """The checked cases, all of one side, and the names of those that were mirrored for that."""
+) -> TrainingSet:
+    """The checked cases. Errors are raised, and warnings logged."""
     training_set = as_training_set(data, count, spacing, threshold, mirror)
     for finding in training_set.findings:
-        logging.getLogger(__name__).warning("%s", finding)
-    names = mirrored_names(mirror, [case.name for case in training_set.cases])
-    cases = tuple(mirrored_case(case) if case.name in names else case for case in training_set.cases)
-    return replace(training_set, cases=cases), names
+        logging.getLogger(__name__).warning("warning: %s", finding)
+    return training_set

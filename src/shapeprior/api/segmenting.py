@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from shapeprior.api.result import Result
 from shapeprior.api.sides import Patterns, mirrored_names
 from shapeprior.batch.runner import Batch, run_batch
-from shapeprior.batch.task import Outcome, Task
+from shapeprior.batch.task import Outcome, Row, Task
 from shapeprior.errors import InputError
 from shapeprior.io import archive
 from shapeprior.io.atomic import PathLike
@@ -79,8 +79,9 @@ def segment_all(
 
 
 def _starts(start: Path, scans: Sequence[ScanSource]) -> dict[str, Path]:
-    found = {scans[0].name: start} if start.is_file() and len(scans) == 1 else find_labels(start)
-    if not any(scan.name in found for scan in scans):
+    names = {scan.name for scan in scans}
+    found = {scans[0].name: start} if start.is_file() and len(scans) == 1 else find_labels(start, names)
+    if names.isdisjoint(found):
         raise InputError(f"{start}: no label map has a scan's name, such as {scans[0].name}; name them alike")
     return found
 
@@ -100,18 +101,15 @@ def _segment_case(
         scan, spacing=request.spacing, start=start, mirror=scan.name in mirrored, **request.options
     )
     _write_files(result, request, scan, folder)
-    picture = (
-        preview(planes(result.image, [result.labels], result.box), result.label_values)
-        if request.report
-        else ""
-    )
-    return Outcome(
-        result.quality.status,
-        "; ".join(result.quality.doubts),
-        {"expected_dice": round(float(result.quality.expected_dice), 4)},
-        {_MEASUREMENTS: result.measurements},
-        {"preview": picture},
-    )
+    cuts = planes(result.image, [result.labels], result.box) if request.report else []
+    return outcome_of(result, {_MEASUREMENTS: result.measurements}, preview(cuts, result.label_values))
+
+
+def outcome_of(result: Result, tables: Mapping[str, Sequence[Row]], picture: str, **columns: Any) -> Outcome:
+    """A segmented case as a batch records it. `columns` follow `expected_dice` in cases.csv."""
+    quality = result.quality
+    columns = {"expected_dice": round(float(quality.expected_dice), 4), **columns}
+    return Outcome(quality.status, "; ".join(quality.doubts), columns, tables, {"preview": picture})
 
 
 def _write_files(result: Result, request: Request, scan: ScanSource, folder: Path) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from shapeprior.api.model import Model, load
+from shapeprior.compiled import serial_blas
 from shapeprior.errors import InputError, naming
 from shapeprior.io.atomic import PathLike
 from shapeprior.io.channels import Spacing
@@ -45,14 +46,14 @@ def suggest(
     """
     segmenter = None if model is None else (model if isinstance(model, Model) else load(model)).segmenter
     paths = [scans] if isinstance(scans, str | os.PathLike) else list(scans)
-    done = find_labels(outlined) if outlined else {}
-    channels = segmenter.channels if segmenter else None
-    sources = [each for each in find_scans(paths, channels) if each.name not in done]
+    sources = find_scans(paths, segmenter.channels if segmenter else None)
+    done = find_labels(outlined, {source.name for source in sources}) if outlined else {}
+    sources = [source for source in sources if source.name not in done]
     found: list[Suggestion] = []
     descriptions: list[np.ndarray] = []
     for number, source in enumerate(sources, 1):
         try:
-            with naming(source.paths[0]):
+            with naming(source.location), serial_blas():
                 description, expected = impression(source.read(spacing), segmenter)
                 if descriptions and description.shape != descriptions[0].shape:
                     raise InputError(
@@ -61,7 +62,7 @@ def suggest(
         except InputError as error:
             logging.getLogger(__name__).warning("left out: %s", error)
         else:
-            found.append(Suggestion(source.name, source.paths[0], expected))
+            found.append(Suggestion(source.name, source.location, expected))
             descriptions.append(description)
         progress("Looking at scans", number, len(sources))
     if not found:

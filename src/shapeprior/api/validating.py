@@ -1,12 +1,13 @@
 """Cross-validation: how well a training set predicts its own cases."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from shapeprior.api.model import read_for_training
 from shapeprior.api.result import Result
+from shapeprior.api.segmenting import outcome_of
 from shapeprior.api.sides import Patterns
 from shapeprior.batch.runner import check_batch_folder, run_batch
 from shapeprior.batch.task import Outcome, Task
@@ -15,7 +16,6 @@ from shapeprior.evaluation.folds import held_out_folds
 from shapeprior.evaluation.study import CaseScores, Scores
 from shapeprior.geometry.case import Case
 from shapeprior.geometry.image import LabelMap
-from shapeprior.geometry.mirroring import mirrored_case
 from shapeprior.io import archive
 from shapeprior.io.atomic import PathLike
 from shapeprior.io.channels import Spacing
@@ -51,7 +51,7 @@ def crossval(
     writes the labels, the tables and a report.
     """
     chosen = TrainingOptions(**options)
-    training_set, mirrored = read_for_training(data, cases, spacing, threshold, mirror)
+    training_set = read_for_training(data, cases, spacing, threshold, mirror)
     all_cases, sources = training_set.cases, list(training_set.sources.values())
     if any(case.image is None for case in all_cases):
         raise InputError("cross-validation segments each case, so it needs their scans; add them in images/")
@@ -71,22 +71,16 @@ def crossval(
     by_case, values = {}, sorted({value for case in all_cases for value in case.labels.values})
     for fold, numbers in enumerate(held_out):
         progress("Folds", fold, len(held_out))
-        segmenter = train([case for number, case in enumerate(all_cases) if number not in numbers], chosen)
+        others = [case for number, case in enumerate(training_set.of_one_side) if number not in numbers]
+        segmenter = train(others, chosen)
         hashes.append(archive.digest(segmenter))
         for case in (all_cases[number] for number in numbers):
-            mirror_it = case.name in mirrored
-            case = mirrored_case(case) if mirror_it else case
             assert case.image is not None
-            result = Result.of(
-                segmenter, training_set.sources.get(case.name), case.image, None, mirror_it, refine=refine
-            )
+            source, mirrored = training_set.sources.get(case.name), case.name in training_set.mirrored
+            result = Result.of(segmenter, source, case.image, None, mirrored, refine=refine)
             by_case[case.name] = CaseScores.of(result.labels, case.labels)
             if out is not None:
-                outcome = scored_outcome(result, case, by_case[case.name], values)
-                done[case.name] = (
-                    result.labels,
-                    replace(outcome, columns={**outcome.columns, "fold": fold + 1}),
-                )
+                done[case.name] = result.labels, _outcome(result, case, by_case[case.name], values, fold + 1)
     progress("Folds", len(held_out), len(held_out))
 
     scores = Scores({case.name: by_case[case.name] for case in all_cases})
@@ -96,14 +90,9 @@ def crossval(
     return scores
 
 
-def scored_outcome(result: Result, truth: Case, scores: CaseScores, values: list[int]) -> Outcome:
-    return Outcome(
-        result.quality.status,
-        "; ".join(result.quality.doubts),
-        {"expected_dice": round(float(result.quality.expected_dice), 4), "dice": scores.dice},
-        {_SCORES: scores.rows},
-        {"preview": preview(planes(result.image, [result.labels, truth.labels]), values)},
-    )
+def _outcome(result: Result, truth: Case, scores: CaseScores, values: list[int], fold: int) -> Outcome:
+    picture = preview(planes(result.image, [result.labels, truth.labels]), values)
+    return outcome_of(result, {_SCORES: scores.rows}, picture, dice=scores.dice, fold=fold)
 
 
 def _write_case(done: dict[str, tuple[LabelMap, Outcome]], scan: ScanSource, folder: Path) -> Outcome:

@@ -6,6 +6,7 @@ from typing import Any
 
 from shapeprior.evaluation.scores import LabelScore, case_mean, score_labels, summarise, summarise_label
 from shapeprior.geometry.image import LabelMap
+from shapeprior.wording import counted
 
 
 @dataclass(frozen=True)
@@ -81,5 +82,5 @@ class Scores:
         ]
 
     def __repr__(self) -> str:
-        text = "{cases} cases: Dice {dice:.3f} (worst {worst_dice:.3f}), median HD95 {median_hd95:.2f} {unit}"
-        return text.format(**self.summary)
+        text = "Dice {dice:.3f} (worst {worst_dice:.3f}), median HD95 {median_hd95:.2f} {unit}"
+        return f"{counted(len(self.cases), 'case')}: {text.format(**self.summary)}"

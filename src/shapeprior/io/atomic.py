@@ -1,7 +1,6 @@
 """Files that appear whole or not at all, and never in place of an input."""
 
 import os
-import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,19 +11,13 @@ PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def atomic_path(path: PathLike, scratch: PathLike | None = None) -> Iterator[Path]:
-    """Yield a temporary path with the same extension, and rename it to `path` once it is written.
-
-    It lies beside `path`, or in `scratch`, a folder on the same file system, where a folder must hold
-    nothing but finished files even after a kill.
-    """
+def atomic_path(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path with the same extension, and rename it to `path` once it is written."""
     path = Path(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder; give the name of a file to write")
-    folder = path.parent if scratch is None else Path(scratch)
     path.parent.mkdir(parents=True, exist_ok=True)
-    folder.mkdir(parents=True, exist_ok=True)
-    temporary = folder / f".partial-{secrets.token_hex(6)}{''.join(path.suffixes[-2:])[-16:]}"
+    temporary = path.parent / f".partial-{os.urandom(6).hex()}{''.join(path.suffixes[-2:])[-16:]}"
     try:
         yield temporary
         if path.exists():

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +23,8 @@ from shapeprior.io.opening import is_dicom, open_file
 from shapeprior.io.regridding import on_grid, reordered
 from shapeprior.io.sources import ScanSource
 
+_MASK_ENDING = re.compile(r"[-_. ](masks?|labels?|seg|segmentation|gt)$", re.IGNORECASE)
+
 
 def label_candidates(folder: PathLike) -> dict[str, list[Path]]:
     """The label files, and the folders with one mask per structure, that go by each case name."""
@@ -33,17 +35,28 @@ def label_candidates(folder: PathLike) -> dict[str, list[Path]]:
     return dict(sorted(found.items()))
 
 
+def under_case_names(masks: Mapping[str, list[Path]], cases: Collection[str]) -> dict[str, list[Path]]:
+    """A mask without a case of exactly its name may differ in letter case, or end in a word like _mask."""
+    unpaired = {name.casefold(): name for name in cases if name not in masks}
+    paired: dict[str, list[Path]] = {}
+    for name, paths in masks.items():
+        if name not in cases:
+            name = unpaired.get(name.casefold()) or unpaired.get(_MASK_ENDING.sub("", name).casefold(), name)
+        paired.setdefault(name, []).extend(paths)
+    return paired
+
+
 def only_candidate(paths: list[Path]) -> Path:
     if len(paths) > 1:
         raise InputError(f"{paths[0]} and {paths[1].name} are labels of one case; remove or rename one")
     return paths[0]
 
 
-def find_labels(folder: PathLike) -> dict[str, Path]:
-    """Each case's label file or folder, by case name. A single file is its own only case."""
-    if Path(folder).is_file():
-        return {plain_name(case_name(Path(folder))): Path(folder)}
-    found = {name: only_candidate(paths) for name, paths in label_candidates(folder).items()}
+def find_labels(folder: PathLike, cases: Collection[str] = ()) -> dict[str, Path]:
+    """Each label file or folder, by the name of one of `cases` or else its own. A single file is a case."""
+    folder = Path(folder)
+    masks = {plain_name(case_name(folder)): [folder]} if folder.is_file() else label_candidates(folder)
+    found = {name: only_candidate(paths) for name, paths in under_case_names(masks, cases).items()}
     if not found:
         raise InputError(f"{folder} holds no label files; give the folder that does")
     return found
@@ -55,20 +68,6 @@ def read_labels(path: PathLike, grid: Grid | None = None, threshold: float | Non
     With `grid`, the labels are put on that scan's grid. `threshold` cuts a mask with soft edges.
     """
     return agreed([read_outline(Path(path), grid, threshold)])[0].labels
-
-
-def read_pair(
-    predicted: PathLike, truth: PathLike, threshold: float | None = None
-) -> tuple[LabelMap, LabelMap]:
-    """Two outlines of one scan, on one grid and with one numbering."""
-    if Path(truth).is_dir() or is_dicom(Path(truth)):
-        found = read_outline(Path(predicted), None, threshold)
-        true = read_outline(Path(truth), found.labels.grid, threshold)
-    else:
-        true = read_outline(Path(truth), None, threshold)
-        found = read_outline(Path(predicted), true.labels.grid, threshold)
-    true, found = agreed([true, found], found.labels.names if true.named else None)
-    return found.labels, true.labels
 
 
 def read_if_labels(source: ScanSource, image: Image) -> LabelMap | None:

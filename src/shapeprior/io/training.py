@@ -1,7 +1,6 @@
 """Training folders: `images/` and `labels/`, paired by name."""
 
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -16,13 +15,12 @@ from shapeprior.io.checks.findings import Finding, TrainingSet
 from shapeprior.io.checks.inspection import Draft, inspected
 from shapeprior.io.dataset import Description, read_description
 from shapeprior.io.folders import entries
-from shapeprior.io.labels import label_candidates, only_candidate, read_outline
+from shapeprior.io.labels import label_candidates, only_candidate, read_outline, under_case_names
 from shapeprior.io.masks.outline import Outline
 from shapeprior.io.opening import is_dicom
 from shapeprior.io.scans import find_scans
 from shapeprior.io.sources import ScanSource
-
-_MASK_ENDING = re.compile(r"[-_. ](masks?|labels?|seg|segmentation|gt)$", re.IGNORECASE)
+from shapeprior.wording import counted
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ def find_layout(folder: PathLike) -> Layout:
     if images is None:
         return Layout(None, masks, description)
     scans = {scan.name: scan for scan in find_scans(images, description.channels, whole_names=masks)}
-    return Layout(scans, _under_scan_names(masks, scans), description)
+    return Layout(scans, under_case_names(masks, scans), description)
 
 
 def read_training_set(
@@ -77,7 +75,7 @@ def read_training_set(
         findings.append(Finding(name, "warning", message))
     sources = {name: layout.scans[name] for name in names} if layout.scans else {}
     return replace(
-        inspected(calibrated(drafts, spacing), findings, layout.description.names), sources=sources
+        inspected(_calibrated(drafts, spacing), findings, layout.description.names), sources=sources
     )
 
 
@@ -92,26 +90,13 @@ def read_cases(
 
 def first_cases(names: list[str], count: int | None) -> list[str]:
     if count is not None and not 1 <= count <= len(names):
-        raise InputError(
-            f"{count} cases were asked for, but there are {len(names)}; ask for 1 to {len(names)}"
-        )
+        raise InputError(f"it has {counted(len(names), 'case')}, not {count}; ask for 1 to {len(names)}")
     return names[:count]
 
 
 def _subfolder(folder: Path, role: str) -> Path | None:
     by_name = {path.name.lower(): path for path in entries(folder)[1]}
     return by_name.get(role) or by_name.get(f"{role}tr")
-
-
-def _under_scan_names(masks: Mapping[str, list[Path]], scans: Collection[str]) -> dict[str, list[Path]]:
-    """A mask without a scan of exactly its name may differ in letter case, or end in a word like _mask."""
-    unpaired = {name.casefold(): name for name in scans if name not in masks}
-    paired: dict[str, list[Path]] = {}
-    for name, paths in masks.items():
-        if name not in scans:
-            name = unpaired.get(name.casefold()) or unpaired.get(_MASK_ENDING.sub("", name).casefold(), name)
-        paired.setdefault(name, []).extend(paths)
-    return paired
 
 
 def _read_case(layout: Layout, name: str, threshold: float | None) -> tuple[Draft | None, list[str]]:
@@ -133,13 +118,13 @@ def _read_case(layout: Layout, name: str, threshold: float | None) -> tuple[Draf
         outline = read_outline(path, None if image is None else image.grid, threshold, levels)
     except InputError as error:
         return None, [*errors, str(error)]
+    if errors:
+        return None, errors
     outline = _without_ignored(outline, layout.description.ignored)
-    return None if errors else Draft(
-        name, image, outline, str(path), scan is not None and scan.is_picture
-    ), errors
+    return Draft(name, image, outline, str(path), scan is not None and scan.is_picture), []
 
 
-def calibrated(drafts: list[Draft], spacing: Spacing) -> list[Draft]:
+def _calibrated(drafts: list[Draft], spacing: Spacing) -> list[Draft]:
     """Give a spacing to the cases that state none. If all state one, it must agree with theirs."""
     if spacing is None:
         return drafts

@@ -19,20 +19,17 @@ from shapeprior.io.sources import ScanSource
 Original = ScanSource | PathLike | None
 
 
-def write_image(path: PathLike, image: Image, like: Original = None, scratch: PathLike | None = None) -> None:
+def write_image(path: PathLike, image: Image, like: Original = None) -> None:
     """Write atomically, in the format of the extension.
 
     With `like`, the scan that the image's grid came from, the file gets that scan's own header geometry.
-    See `atomic_path` for `scratch`.
     """
     voxels = image.voxels
     plain = {"b1": np.uint8, "f2": np.float32}.get(voxels.dtype.str[1:], voxels.dtype)
-    _write(Path(path), image.grid, voxels.astype(plain, copy=False), {}, like, scratch)
+    _write(Path(path), image.grid, voxels.astype(plain, copy=False), {}, like)
 
 
-def write_labels(
-    path: PathLike, labels: LabelMap, like: Original = None, scratch: PathLike | None = None
-) -> None:
+def write_labels(path: PathLike, labels: LabelMap, like: Original = None) -> None:
     """As `write_image`, in the smallest integer type that holds the values."""
     low, high = int(labels.voxels.min()), int(labels.voxels.max())
     if output_format(path).picture and labels.grid.ndim == 2 and has_colours(labels.voxels):
@@ -40,7 +37,7 @@ def write_labels(
     else:
         dtype = np.promote_types(np.min_scalar_type(low), np.min_scalar_type(high))
         voxels = labels.voxels.astype(dtype, copy=False)[np.newaxis]
-    _write(Path(path), labels.grid, voxels, labels.names, like, scratch)
+    _write(Path(path), labels.grid, voxels, labels.names, like)
 
 
 def output_format(path: PathLike) -> Format:
@@ -52,14 +49,7 @@ def output_format(path: PathLike) -> Format:
     return entry
 
 
-def _write(
-    path: Path,
-    grid: Grid,
-    voxels: np.ndarray,
-    names: Mapping[int, str],
-    like: Original,
-    scratch: PathLike | None,
-) -> None:
+def _write(path: Path, grid: Grid, voxels: np.ndarray, names: Mapping[int, str], like: Original) -> None:
     entry, header = output_format(path), None
     if like is not None:
         source = like if isinstance(like, ScanSource) else find_scan(like)
@@ -76,5 +66,5 @@ def _write(
             if same_format or (stored.grid.calibrated and not entry.picture):
                 grid, voxels = stored.grid, ordered.reshape(-1, *stored.grid.shape)
                 header = stored.header if same_format else None
-    with naming(path), atomic_path(path, scratch) as temporary:
+    with naming(path), atomic_path(path) as temporary:
         entry.codec.write(temporary, grid, voxels, names, header)

@@ -6,7 +6,9 @@ from typing import Literal
 
 from shapeprior.errors import InputError
 from shapeprior.geometry.case import Case
+from shapeprior.geometry.mirroring import mirrored_case
 from shapeprior.io.sources import ScanSource
+from shapeprior.wording import counted
 
 
 @dataclass(frozen=True)
@@ -23,11 +25,20 @@ class Finding:
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """The cases that could be read, the files of their scans by case name, and all findings by case."""
+    """The cases that could be read, the files of their scans by case name, and all findings by case.
+
+    `mirrored` names the cases that were declared to show the other side.
+    """
 
     cases: tuple[Case, ...]
     findings: tuple[Finding, ...] = ()
     sources: Mapping[str, ScanSource] = field(default_factory=dict)
+    mirrored: frozenset[str] = frozenset()
+
+    @property
+    def of_one_side(self) -> tuple[Case, ...]:
+        """The cases as they are trained on."""
+        return tuple(mirrored_case(case) if case.name in self.mirrored else case for case in self.cases)
 
     @property
     def errors(self) -> tuple[Finding, ...]:
@@ -49,7 +60,7 @@ class TrainingSet:
     def summary(self) -> str:
         counts = {"usable case": len(self.cases), "error": len(self.errors)}
         counts["warning"] = len(self.findings) - len(self.errors)
-        return ", ".join(f"{count} {word}{'s' * (count != 1)}" for word, count in counts.items())
+        return ", ".join(counted(count, word) for word, count in counts.items())
 
     def __repr__(self) -> str:
         lines = "".join(f"\n  {finding.severity}: {finding}" for finding in self.findings)

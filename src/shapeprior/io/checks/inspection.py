@@ -11,8 +11,9 @@ from shapeprior.geometry.case import Case
 from shapeprior.geometry.image import Image
 from shapeprior.io.checks.findings import Finding, TrainingSet
 from shapeprior.io.checks.single import Profile, errors_of
-from shapeprior.io.checks.slices import known_slices, outlined_slices
+from shapeprior.io.checks.slices import with_gaps_marked
 from shapeprior.io.masks.outline import Outline, agreed
+from shapeprior.wording import counted
 
 _SIZE_RATIO = 4
 
@@ -33,9 +34,8 @@ def inspected(
 ) -> TrainingSet:
     """Give the cases one numbering, mark slices that nobody outlined, and add to the `findings` so far."""
     found, cases = list(findings), []
-    in_colour = 2 * sum(draft.image is not None and draft.image.channels == 3 for draft in drafts) >= len(
-        drafts
-    )
+    coloured = sum(draft.image is not None and draft.image.channels == 3 for draft in drafts)
+    in_colour = 2 * coloured >= len(drafts)
     for draft, outline in zip(drafts, agreed([draft.outline for draft in drafts], names), strict=True):
         image, outline = draft.image, _with_gaps_marked(outline)
         if in_colour and draft.picture and image is not None and image.channels == 1:
@@ -54,17 +54,9 @@ def inspected(
 
 
 def _with_gaps_marked(outline: Outline) -> Outline:
-    labels = outline.labels
-    whole_volume = labels.known is None and labels.grid.ndim == 3 and labels.values
-    if not (whole_volume and (sparse := outlined_slices(labels.voxels))):
-        return outline
-    axis, slices = sparse
-    note = (
-        f"only {len(slices)} of slices {slices[0]} to {slices[-1]} along {'xyz'[axis]} are outlined; "
-        "the gaps are not learned as background"
-    )
-    known = known_slices(labels.grid.shape, axis, slices)
-    return replace(outline, labels=replace(labels, known=known), notes=(*outline.notes, note))
+    labels, gaps = with_gaps_marked(outline.labels)
+    notes = (f"{gaps}; the gaps are not learned as background",) if gaps else ()
+    return replace(outline, labels=labels, notes=outline.notes + notes)
 
 
 def _in_one_unit(cases: list[Case]) -> list[Case]:
@@ -81,8 +73,7 @@ def _in_one_unit(cases: list[Case]) -> list[Case]:
 
 
 def _channels(case: Case) -> str:
-    count = 0 if case.image is None else case.image.channels
-    return "has no scan" if count == 0 else f"has {count} channel{'s' * (count > 1)}"
+    return "has no scan" if case.image is None else f"has {counted(case.image.channels, 'channel')}"
 
 
 _TRAITS: tuple[tuple[Callable[[Case], str], str], ...] = (

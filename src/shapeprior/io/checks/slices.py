@@ -1,8 +1,21 @@
 """Volumes that were outlined on every few slices only."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from shapeprior.geometry.image import LabelMap
 from shapeprior.geometry.sampling import bounding_box
+
+
+def with_gaps_marked(labels: LabelMap) -> tuple[LabelMap, str]:
+    """Labels in which the slices that nobody outlined are not `known`, and words on those, if any."""
+    whole_volume = labels.known is None and labels.grid.ndim == 3 and labels.values
+    if not (whole_volume and (sparse := outlined_slices(labels.voxels))):
+        return labels, ""
+    axis, slices = sparse
+    gaps = f"only {len(slices)} of slices {slices[0]} to {slices[-1]} along {'xyz'[axis]} are outlined"
+    return replace(labels, known=_known_slices(labels.grid.shape, axis, slices)), gaps
 
 
 def outlined_slices(labels: np.ndarray) -> tuple[int, np.ndarray] | None:
@@ -31,7 +44,7 @@ def outlined_slices(labels: np.ndarray) -> tuple[int, np.ndarray] | None:
     return None
 
 
-def known_slices(shape: tuple[int, ...], axis: int, outlined: np.ndarray) -> np.ndarray:
+def _known_slices(shape: tuple[int, ...], axis: int, outlined: np.ndarray) -> np.ndarray:
     """What is known, to broadcast over the grid: outlined slices, and those a full gap beyond the ends."""
     gap = int(np.diff(outlined).max())
     known = np.ones(shape[axis], bool)

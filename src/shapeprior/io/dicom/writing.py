@@ -25,9 +25,7 @@ _MAY_BE_EMPTY = (
 _SHARED_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
 
 
-def write_segmentation(
-    path: PathLike, labels: LabelMap, source: ScanSource, scratch: PathLike | None = None
-) -> None:
+def write_segmentation(path: PathLike, labels: LabelMap, source: ScanSource) -> None:
     """Write one binary segment per label, numbered from 1 and called by the label's name or value.
 
     Like any DICOM object it carries its scan's patient and study, so that an archive files it with them.
@@ -79,7 +77,7 @@ def write_segmentation(
                 f"{source.location} lacks what a DICOM SEG must refer to ({type(error).__name__}); "
                 "use the NIfTI labels, or export the series again"
             ) from error
-        with atomic_path(path, scratch) as temporary:
+        with atomic_path(path) as temporary:
             segmentation.save_as(temporary)
 
 
