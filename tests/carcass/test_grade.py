@@ -8,6 +8,8 @@ from scipy import ndimage
 
 from shapeprior.carcass.classifiers import Thresholds
 from shapeprior.carcass.grade import LABEL_NAMES, GradingOptions, grade_scan
+from shapeprior.carcass.stack import stack_of
+from shapeprior.carcass.support import find_supports
 from shapeprior.errors import InputError
 from shapeprior.geometry.grid import Grid
 from shapeprior.geometry.image import Image
@@ -95,6 +97,69 @@ def with_sloping_board(voxels):
 )
 def test_the_way_of_scanning_does_not_matter(middle, voxels, change):
     assert_on_target(grade_scan(scan(change(voxels))), middle.truth)
+
+
+def coarse(voxels, pixel, blur):
+    """Means over larger pixels, after a Gaussian of `blur` such pixels."""
+    size = pixel / SPACING[0]
+    voxels = ndimage.gaussian_filter(voxels.astype(float), blur * size, axes=(0, 1))
+    for axis in (0, 1):
+        edges, old = np.arange(0, voxels.shape[axis], size), np.arange(voxels.shape[axis])
+        overlap = np.minimum(edges[1:, None], old + 1) - np.maximum(edges[:-1, None], old)
+        voxels = np.moveaxis(np.tensordot(overlap.clip(0) / size, voxels, (1, axis)), 0, axis)
+    return scan(voxels, (pixel, pixel, SPACING[2]))
+
+
+@pytest.mark.parametrize(("pixel", "blur"), [(1.8, 0.5), (2.3, 0), (2.3, 0.5), (3.0, 0)])
+def test_coarse_pixels_lose_no_fat_and_keep_no_board(middle, voxels, graded, pixel, blur):
+    grade = grade_scan(coarse(voxels, pixel, blur))
+    assert_on_target(grade, middle.truth)
+    assert grade.means["volume_ml"] == pytest.approx(graded.means["volume_ml"], rel=0.01)
+
+
+def test_a_scan_too_blurred_for_the_seams_is_to_be_checked(voxels):
+    assert "too blurred" in grade_scan(coarse(voxels, 3.2, 0.6)).message
+
+
+@pytest.fixture(scope="module")
+def curled():
+    made = make_middle(1, slices=8, spacing=SPACING, sag=0, board=False)
+    return made, grade_scan(made.image)
+
+
+def in_cradle(made, thickness, density):
+    """A middle without sag, in a shell that follows its skin and flares where the flank lifts off."""
+    voxels = np.pad(made.image.voxels[0], [(50, 0), (0, 0), (0, 0)], constant_values=-1000).astype(float)
+    meat = np.clip((voxels.mean(2) + 1000) / 1060, 0, 1)
+    columns = np.arange(130, 230)
+    skin = [np.flatnonzero(meat[x] > 0.5)[-1] - 2 for x in columns]
+    skin = [y - 0.5 + meat[x, y:].sum() for x, y in zip(columns, skin, strict=True)]
+    curve = np.polynomial.Polynomial.fit(columns, skin, 2)
+    x, y = np.indices(meat.shape)
+    depth = (y - curve(x) - 4e-4 * np.maximum(x - 230, 0) ** 2) / np.hypot(1, curve.deriv()(x))
+    shell = (np.clip(depth + 0.5, 0, 1) - np.clip(depth + 0.5 - thickness, 0, 1)) * (np.abs(x - 180) < 160)
+    return scan(voxels + (density + 1000) * ndimage.gaussian_filter(shell, 0.5)[..., None])
+
+
+@pytest.mark.parametrize(("thickness", "density"), [(1, 300), (2, 100), (5, -80), (6, 900), (15, 120)])
+def test_a_curved_support_that_touches_the_skin_is_removed(curled, thickness, density):
+    made, bare = curled
+    grade = grade_scan(in_cradle(made, thickness, density))
+    assert_on_target(grade, made.truth)
+    assert grade.means["fat_thickness_mm"] == pytest.approx(bare.means["fat_thickness_mm"], abs=0.35)
+    assert grade.means["volume_ml"] == pytest.approx(bare.means["volume_ml"], rel=0.005)
+
+
+def test_a_flap_of_rind_is_no_support():
+    x, y = np.ogrid[-130:131, 150:260]
+    radius = np.hypot(x, y)
+    lump = (radius > 200) & (np.abs(x + 40) < 70)
+    rings = np.select(
+        [radius > 250, radius > 247.5, lump & (radius > 235), lump], [-1000, 60, -70, 60], -1000
+    )
+    voxels = np.repeat(ndimage.gaussian_filter(rings * 1.0, 0.5)[..., None], 5, axis=2)
+    voxels[:20] = voxels[-10:] = -1000
+    assert not find_supports(stack_of(scan(voxels, (1, 1, 5))))
 
 
 @pytest.mark.parametrize("pixel", [0.9, 2.0])

@@ -132,7 +132,7 @@ def _grade_case(
         write_labels(folder / "labels" / (scan.name + scan.label_suffix), found.label_map(), like=scan)
     drawn = slice_pictures(found, shown_slices(found)) if pictures else []
     if drawn:
-        (folder / "pictures").mkdir()
+        (folder / "pictures").mkdir(exist_ok=True)
         side_by_side(drawn).save(folder / "pictures" / f"{scan.name}.png", compress_level=1)
     tables = {"slices.csv": found.slices, "grades.csv": [found.means]}
     return Outcome(found.status, found.message, tables=tables, details=case_details(found, drawn))

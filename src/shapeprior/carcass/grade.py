@@ -41,6 +41,7 @@ LABEL_NAMES = {
 """The units give the tissue, and the tens the part of the back."""
 
 _MANY_DOUBTS, _FEW_RIBS = 0.2, 0.6
+_MOST_BLUR = 2.0  # mm
 
 
 @dataclass(frozen=True)
@@ -149,6 +150,8 @@ class Grade:
                 reasons.append(f"{doubts.total()} of {count} slices are doubtful: {causes}")
             if np.mean([not cut.has_tail for cut in self.backs.cuts if cut]) > _MANY_DOUBTS:
                 reasons.append("the loin reaches the back's end, which leaves no tail")
+            if self.tissues.blur > _MOST_BLUR:
+                reasons.append("the scan is too blurred to show the seams of fat; use smaller pixels")
         if self.options.calibration:
             reasons += self.options.calibration.doubts(self.means)
         return "; ".join(reasons)
@@ -183,7 +186,7 @@ class Grade:
 def grade_scan(image: Image, options: GradingOptions | None = None) -> Grade:
     """Grade a CT scan in Hounsfield units, however it lies."""
     options = options or GradingOptions()
-    piece = find_piece(stack_of(image), denoise=options.classifier.adapts)
+    piece = find_piece(stack_of(image), restore=options.classifier.adapts)
     slices = [outlines(piece, index) for index in range(len(piece.voxels))]
     if not any(slices):
         raise InputError("the meat in it is under 2 cm² in every slice; check the spacing and its unit")

@@ -58,6 +58,11 @@ def as_hounsfield(pixels: np.ndarray) -> np.ndarray:
     return np.clip(values, AIR - 24, 3000, out=values)
 
 
+def spread_slices(count: int) -> list[int]:
+    """Up to five slices that stand for all."""
+    return np.unique((np.arange(0.5, 5) * count / 5).astype(int)).tolist()
+
+
 def stack_of(image: Image) -> Stack:
     """Check that a scan can be graded, and find the axis along which the meat lies."""
     if image.grid.ndim != 3 or image.channels != 1:

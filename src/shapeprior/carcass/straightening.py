@@ -98,7 +98,7 @@ class Straightening:
 
 def plan_straightening(image: Image, reference: int | None = None) -> Straightening:
     """`reference` is the index of a slice without sag, counted from 0 in the scan's own order."""
-    piece = find_piece(stack_of(image), denoise=False)
+    piece = find_piece(stack_of(image), restore=False)
     stack = piece.stack
     indices = range(len(stack.voxels))[stack.turn.flips[0]][piece.box[0]]
     if reference is not None and reference not in indices:

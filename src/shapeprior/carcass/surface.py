@@ -9,6 +9,7 @@ import contourpy
 import numpy as np
 from scipy import ndimage
 
+from shapeprior.carcass.filters import FINE_PIXEL
 from shapeprior.carcass.piece import MARGIN, Piece
 from shapeprior.carcass.stack import AIR
 from shapeprior.geometry.curves import evenly_spaced, first_fall, profiles, signed_area, unit
@@ -17,7 +18,7 @@ SPACING = 2.0
 """Millimetres between the points of an outline."""
 
 _SHORTEST_RIND = 31  # points
-_THICKEST_RIND = 6.0
+_USUAL_RIND, _THICKEST_RIND = 2.5, 6.0
 _OUTWARD = np.arange(-4, 5.1, 0.5)
 _DEPTHS = np.arange(0.5, 14.1, 0.5)
 _ACROSS = np.arange(-6, 6.01, 0.25)
@@ -95,4 +96,6 @@ def measure_edge(piece: Piece, curves: Sequence[tuple[int, np.ndarray, np.ndarra
     folded = (profile + profile[::-1] - profile[0])[None, _ACROSS >= 0]
     fat = max(folded.min(), piece.fat - 20)
     thickness = first_fall(folded, (fat + piece.meat) / 2, _ACROSS[_ACROSS >= 0])[0]
-    return float(np.nan_to_num(thickness)), float(blur)
+    # A rind of under two pixels seems as thick as the blur is wide, so its usual thickness weighs in.
+    trust = min(FINE_PIXEL**2 / piece.stack.pixel_area, 1.0)
+    return float(trust * np.nan_to_num(thickness) + (1 - trust) * _USUAL_RIND), float(blur)
