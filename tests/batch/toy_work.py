@@ -28,7 +28,7 @@ class Model:
 
 def work(model, factor, scan, folder):
     word = scan.paths[0].read_text()
-    (folder / "labels").mkdir()
+    (folder / "labels").mkdir(exist_ok=True)
     with (folder / "labels" / f"{scan.name}.txt").open("w", buffering=1) as file:
         print(word, file=file)
         if word == "broken":

@@ -2,14 +2,16 @@
 
 import errno
 import gc
+import os
 import pickle
-import shutil
+import threading
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from uuid import uuid4
 
 from shapeprior.batch.folder import VERSION
-from shapeprior.batch.ledger import file_hash
+from shapeprior.batch.ledger import Staged, file_hash
 from shapeprior.batch.task import Outcome, Work
 from shapeprior.compiled import reuse_freed_memory
 from shapeprior.errors import InputError
@@ -45,12 +47,12 @@ def _opened(parcel: Parcel) -> Work:
     return pickle.loads(parcel.path.read_bytes())
 
 
-def run_case(work: Work | Parcel, job: tuple[ScanSource, Path]) -> tuple[Outcome, dict[str, str]]:
-    """A case's outcome, and the hash of each file that it left in its folder. A full disk is raised."""
-    scan, folder = job
+def run_case(work: Work | Parcel, staging: Path, scan: ScanSource) -> tuple[Outcome, dict[str, Staged]]:
+    """A case's outcome, and its files by their place in the output folder. A full disk is raised."""
     work = _opened(work) if isinstance(work, Parcel) else work
-    shutil.rmtree(folder, ignore_errors=True)  # A worker that died on this case may have left files.
-    folder.mkdir()
+    folder = _own_folder(staging, os.getpid(), threading.get_ident())
+    for leftover in _files(folder):
+        leftover.unlink()
     gc.collect(0)  # A cycle left by the last case may hold a whole scan.
     try:
         outcome = work(scan, folder)
@@ -63,5 +65,19 @@ def run_case(work: Work | Parcel, job: tuple[ScanSource, Path]) -> tuple[Outcome
         message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         named = scan.name in message or str(scan.location) in message
         return Outcome("failed", message if named else f"{scan.location}: {message}"), {}
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return outcome, {path.relative_to(folder).as_posix(): file_hash(path) for path in files}
+    return outcome, {
+        path.relative_to(folder).as_posix(): Staged(file_hash(path), path.rename(staging / uuid4().hex))
+        for path in _files(folder)
+    }
+
+
+@lru_cache(maxsize=256)
+def _own_folder(staging: Path, process: int, thread: int) -> Path:
+    """Each worker uses one folder for all its cases, as removing a folder can take milliseconds."""
+    folder = staging / uuid4().hex
+    folder.mkdir()
+    return folder
+
+
+def _files(folder: Path) -> list[Path]:
+    return [Path(parent, name) for parent, _, names in os.walk(folder) for name in names]

@@ -39,6 +39,14 @@ class Origin:
     settings: str
 
 
+@dataclass(frozen=True)
+class Staged:
+    """A whole file that waits to be moved into the output folder."""
+
+    digest: str
+    path: Path
+
+
 def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -80,21 +88,18 @@ class Ledger:
         self._database.executemany("delete from results where name = ?", [(key,) for key, _ in stale])
         return finished, any(had_result for _, had_result in stale)
 
-    def record(
-        self, name: str, origin: Origin, outcome: Outcome, folder: Path, files: Mapping[str, str]
-    ) -> None:
+    def record(self, name: str, origin: Origin, outcome: Outcome, files: Mapping[str, Staged]) -> None:
         """Enter a case, then move its files in. Until all are there, it does not count as finished."""
         for file in files:
             self._move_aside(file)
-        listed = None if outcome.status == "failed" else files
+        listed = None if outcome.status == "failed" else {file: files[file].digest for file in files}
         row = json.dumps(name), origin.source, origin.stamp, origin.settings, as_json(listed)
         self._database.execute(
             "replace into results values (?, ?, ?, ?, ?, ?)", (*row, as_json(vars(outcome)))
         )
         for file in files:
             (self.out / file).parent.mkdir(parents=True, exist_ok=True)
-            (folder / file).replace(self.out / file)
-        shutil.rmtree(folder, ignore_errors=True)
+            files[file].path.replace(self.out / file)
 
     def outcome(self, name: str) -> Outcome:
         query = "select outcome from results where name = ?"

@@ -19,6 +19,7 @@ from shapeprior.io.tables import write_table
 from shapeprior.progress import Progress, silent
 
 _CASES, _REPORT = "cases.csv", "report.html"
+_DIED = "its worker died twice; the file may be damaged, or too large for the memory"
 
 
 @dataclass(frozen=True)
@@ -125,17 +126,14 @@ def _work(
     with ledger.publishing(PROVENANCE) as path:
         path.write_text(as_json(provenance, indent=2) + "\n")
 
-    run = partial(run_case, task.work if jobs == 1 else Parcel.of(task.work, ledger.staging / "task"))
-    pending = [(scan, ledger.staging / str(n)) for n, scan in enumerate(scans) if scan.name not in finished]
-    largest = max((_bytes_on_disk(scan) for scan, _ in pending), default=0)
+    work = task.work if jobs == 1 else Parcel.of(task.work, ledger.staging / "task")
+    pending = [scan for scan in scans if scan.name not in finished]
+    workers = choose_workers(jobs, scheduler, len(pending), max(map(_bytes_on_disk, pending), default=0))
     progress(task.stage, len(finished), len(scans))
-    with closing(completed(run, pending, choose_workers(jobs, scheduler, len(pending), largest))) as results:
-        for done, ((scan, folder), result) in enumerate(results, len(finished) + 1):
-            death = (
-                f"{scan.name}: its worker died twice; the file may be damaged, or too large for the memory"
-            )
-            outcome, files = result or (Outcome("failed", death), {})
-            ledger.record(scan.name, origins[scan.name], outcome, folder, files)
+    with closing(completed(partial(run_case, work, ledger.staging), pending, workers)) as results:
+        for done, (scan, result) in enumerate(results, len(finished) + 1):
+            outcome, files = result or (Outcome("failed", f"{scan.name}: {_DIED}"), {})
+            ledger.record(scan.name, origins[scan.name], outcome, files)
             progress(task.stage, done, len(scans))
     return len(finished)
 

@@ -34,7 +34,7 @@ class Task:
 
     `work(scan, folder)` must be picklable, such as a `partial` of a module's function. It writes its
     files under `folder`, laid out as in the output folder, to which they move when the case is done.
-    Any exception fails that case alone.
+    Its empty subfolders may be there already. Any exception fails that case alone.
 
     `settings` holds, as JSON, everything but the scan that the results depend on: the `command`, the
     model's hash and the options. `tables` gives each table's leading columns, so that even a table
