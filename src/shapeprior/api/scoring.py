@@ -56,8 +56,9 @@ def _on_one_grid(
         true = as_outline(truth, found.labels.grid, None, threshold)
     else:
         true = as_outline(truth, None, of_array, threshold)
-        nothing = LabelMap(true.labels.grid, np.zeros_like(true.labels.voxels))
-        found = as_outline(nothing if predicted is None else predicted, true.labels.grid, None, threshold)
+        if predicted is None:
+            predicted = LabelMap(true.labels.grid, np.zeros_like(true.labels.voxels))
+        found = as_outline(predicted, true.labels.grid, None, threshold)
     true, found = agreed([true, found], found.labels.names if true.named else None)
     with naming(truth if is_path(truth) else "the truth"):
         grid = with_spacing(true.labels.grid, spacing)

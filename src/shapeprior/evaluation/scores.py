@@ -64,8 +64,10 @@ def score_labels(predicted: LabelMap, truth: LabelMap) -> list[LabelScore]:
     if not either.any():
         return []
     box = bounding_box(either)
-    known = None if truth.known is None else np.broadcast_to(truth.known, truth.grid.shape)[box]
-    found, true = (Boundaries(labels.voxels[box], truth.grid.axes, known) for labels in (predicted, truth))
+    known = None if truth.known is None else np.broadcast_to(truth.known, truth.grid.shape)[box].T
+    # Transposed, because files store x fastest.
+    axes = truth.grid.axes[:, ::-1]
+    found, true = (Boundaries(labels.voxels[box].T, axes, known) for labels in (predicted, truth))
     return [
         _score(value, found, true, truth.grid.voxel_volume) for value in sorted(found.values | true.values)
     ]

@@ -31,11 +31,10 @@ def write_image(path: PathLike, image: Image, like: Original = None) -> None:
 
 def write_labels(path: PathLike, labels: LabelMap, like: Original = None) -> None:
     """As `write_image`, in the smallest integer type that holds the values."""
-    low, high = int(labels.voxels.min()), int(labels.voxels.max())
     if output_format(path).picture and labels.grid.ndim == 2 and has_colours(labels.voxels):
         voxels = as_colours(labels.voxels)
     else:
-        dtype = np.promote_types(np.min_scalar_type(low), np.min_scalar_type(high))
+        dtype = np.promote_types(*map(np.min_scalar_type, (labels.voxels.min(), labels.voxels.max())))
         voxels = labels.voxels.astype(dtype, copy=False)[np.newaxis]
     _write(Path(path), labels.grid, voxels, labels.names, like)
 

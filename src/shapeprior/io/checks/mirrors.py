@@ -52,8 +52,9 @@ def _thumbnails(case: Case, values: list[int]) -> np.ndarray:
     """(2, features, *size) of the labels and the scan: along the world's axes, and the labels' own."""
     labels, grid = case.labels.voxels, case.labels.grid
     box = bounding_box(labels)
-    points = np.argwhere(labels[box])
-    points = grid.cropped(box).to_world(points[:: 1 + len(points) // 50_000])
+    filled = np.flatnonzero(labels[box].ravel(order="F") != 0)
+    sample = np.unravel_index(filled[:: 1 + len(filled) // 50_000], labels[box].shape, order="F")
+    points = grid.cropped(box).to_world(np.transpose(sample))
     centre, covariance = points.mean(0), np.cov(points.T, bias=True) + grid.axes @ grid.axes.T / 12
     variances, axes = np.linalg.eigh(covariance)
     axes[:, 0] *= np.sign(np.linalg.det(axes))

@@ -27,36 +27,41 @@ class Profile:
 
     @classmethod
     def of(cls, image: Image | None, labels: LabelMap) -> "Profile":
-        from scipy import ndimage
-
         grid = labels.grid
         box = tuple(slice(max(part.start - 2, 0), part.stop + 2) for part in bounding_box(labels.voxels))
-        numbers = np.searchsorted((0, *labels.values), labels.voxels[box]).astype(np.int16)
-        sizes, specks = {}, {}
-        for number, (value, own) in enumerate(
-            zip(labels.values, ndimage.find_objects(numbers), strict=True), 1
-        ):
-            pieces, _ = ndimage.label(numbers[own] == number, np.ones((3,) * grid.ndim))
-            counts = np.bincount(pieces[pieces != 0])[1:]
-            sizes[value] = counts.sum() * grid.voxel_volume
-            specks[value] = int(np.count_nonzero(counts < _SPECK * counts.max()))
+        voxels = labels.voxels[box]
+        pieces = dict(zip(labels.values, _piece_sizes(voxels, labels.values), strict=True))
+        sizes = {value: counts.sum() * grid.voxel_volume for value, counts in pieces.items()}
+        specks = {value: int((counts < _SPECK * counts.max()).sum()) for value, counts in pieces.items()}
         fine = np.flatnonzero(grid.spacing < 2.5 * grid.spacing.min())
         faces = [np.moveaxis(labels.voxels, axis, 0)[[0, -1]] for axis in fine]
         border = sum(map(np.count_nonzero, faces)) / sum(face.size for face in faces)
-        strength = None if image is None else _edge_strength(image.voxels[(slice(None), *box)], numbers, fine)
+        strength = None if image is None else _edge_strength(image.voxels[(slice(None), *box)], voxels, fine)
         return cls(sizes, specks, border, strength)
 
 
-def _edge_strength(channels: np.ndarray, numbers: np.ndarray, axes: np.ndarray) -> float | None:
+def _piece_sizes(labels: np.ndarray, values: tuple[int, ...]) -> Iterator[np.ndarray]:
+    """For each value, how many voxels each of its connected pieces has."""
+    from scipy import ndimage
+
+    labels = np.ascontiguousarray(labels.T)  # Files store x fastest, and ndimage is slow on that order.
+    numbers, filled = np.zeros(labels.shape, np.int16), labels != 0
+    numbers[filled] = np.searchsorted((0, *values), labels[filled])
+    for number, own in enumerate(ndimage.find_objects(numbers), 1):
+        pieces, _ = ndimage.label(numbers[own] == number, np.ones((3,) * labels.ndim))
+        yield np.bincount(pieces[pieces != 0])[1:]
+
+
+def _edge_strength(channels: np.ndarray, labels: np.ndarray, axes: np.ndarray) -> float | None:
     """In the channel that shows the outline best, over steps of three voxels."""
-    lines = tuple(slice(None, None, 1 + size // 96) for size in numbers.shape)
+    lines = tuple(slice(None, None, 1 + size // 96) for size in labels.shape)
     ratios = []
     for channel in channels:
         across = around = 0.0
         for axis in axes:
             part = (*lines[:axis], slice(None), *lines[axis + 1 :])
             scan = np.moveaxis(np.nan_to_num(channel[part].astype(np.float32), posinf=0, neginf=0), axis, 0)
-            mask = np.moveaxis(numbers[part], axis, 0)
+            mask = np.moveaxis(labels[part], axis, 0)
             change, outline = np.abs(scan[3:] - scan[:-3]), mask[2:-1] != mask[1:-2]
             if outline.any():
                 across, around = across + change[outline].mean(), around + change.mean()

@@ -10,7 +10,7 @@ from shapeprior.geometry.sampling import bounding_box
 
 def with_gaps_marked(labels: LabelMap) -> tuple[LabelMap, str]:
     """Labels in which the slices that nobody outlined are not `known`, and words on those, if any."""
-    whole_volume = labels.known is None and labels.grid.ndim == 3 and labels.values
+    whole_volume = labels.known is None and labels.grid.ndim == 3 and labels.voxels.any()
     if not (whole_volume and (sparse := outlined_slices(labels.voxels))):
         return labels, ""
     axis, slices = sparse
@@ -27,14 +27,13 @@ def outlined_slices(labels: np.ndarray) -> tuple[int, np.ndarray] | None:
     mask = labels[box] != 0
     for axis in (2, 1, 0):
         slices = np.moveaxis(mask, axis, 0)
-        areas = slices.sum((1, 2))
-        filled = np.flatnonzero(areas)
-        steps = np.diff(filled)
-        if not (steps > 1).any():
+        filled = np.flatnonzero(slices.any((1, 2)))
+        gaps = np.flatnonzero(np.diff(filled) > 1)
+        if not gaps.size:
             continue
+        areas = slices.sum((1, 2))
         padded = np.pad(areas, 1)
         lone = (padded[:-2] == 0) & (padded[2:] == 0)
-        gaps = np.flatnonzero(steps > 1)
         if areas[lone].sum() < 0.4 * areas.sum():
             continue
         pairs = list(zip(filled[gaps], filled[gaps + 1], strict=True))

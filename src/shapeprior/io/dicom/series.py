@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from shapeprior.compiled import in_threads
 from shapeprior.errors import InputError
 from shapeprior.io.damage import parsing
 from shapeprior.io.dicom.headers import KIND, Frame, Header, read_header
@@ -67,9 +68,8 @@ def _values(headers: list[Header], ranks: np.ndarray, channels: int) -> np.ndarr
 
         decode_frames(headers[index], store)
 
-    if len(headers) > 8 and headers[0].syntax.is_compressed:
-        from shapeprior.compiled import in_threads
-
+    # Only the decoders let go of the interpreter's lock.
+    if headers[0].syntax.is_compressed:
         in_threads(fill, range(len(headers)))
     else:
         for index in range(len(headers)):

@@ -38,7 +38,8 @@ def read(path: Path) -> Stored:
             if "exif" in picture.info:
                 ImageOps.exif_transpose(picture, in_place=True)
             plain = {"CMYK": "RGB", "1": "L"}.get(picture.mode)
-            return np.atleast_3d(np.asarray(picture.convert(plain) if plain else picture)).T
+            bands = (picture.convert(plain) if plain else picture).split()
+        return np.stack([np.asarray(band) for band in bands]).swapaxes(1, 2)
 
     return Stored(grid, load, channels, "colour", palette, names=names)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from isal import igzip
 
 _CHUNK = 1 << 22
 
@@ -37,8 +38,6 @@ def block_bytes(voxels: np.ndarray) -> Iterator[bytes]:
 
 def write_gzip(file: Any, *parts: bytes | np.ndarray) -> None:
     """Write bytes and blocks as one gzip stream that depends on nothing but them."""
-    from isal import igzip
-
     with igzip.IGzipFile("", "wb", 1, file, mtime=0) as stream:
         for part in parts:
             stream.writelines([part] if isinstance(part, bytes) else block_bytes(part))

@@ -1,6 +1,7 @@
 """Which module reads and writes which extension. A new format is one module and one line here."""
 
 import importlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -33,13 +34,14 @@ FORMATS = (
 )
 
 _BY_SUFFIX = {suffix: entry for entry in FORMATS for suffix in entry.suffixes + entry.read_only}
-_LONGEST_FIRST = sorted([*_BY_SUFFIX, ".dcm", ".dicom", ".ima"], key=len, reverse=True)
+_DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
+_SUFFIX = re.compile("|".join(rf"{re.escape(suffix)}\Z" for suffix in (*_BY_SUFFIX, *_DICOM_SUFFIXES)))
 
 
 def suffix_of(path: Path) -> str:
     """A scan file's extension in lower case, or nothing."""
-    name = path.name.lower()
-    return next((suffix for suffix in _LONGEST_FIRST if name.endswith(suffix) and name != suffix), "")
+    found = _SUFFIX.search(path.name.lower(), 1)
+    return found[0] if found else ""
 
 
 def format_of(path: Path) -> Format | None:

@@ -22,7 +22,8 @@ def whole_labels(voxels: np.ndarray, threshold: float | None = None) -> np.ndarr
     if voxels.dtype.kind == "f" and not np.isfinite(voxels).all():
         voxels = np.nan_to_num(voxels, posinf=0, neginf=0)
     flat = voxels.ravel(order="K")
-    values = np.unique(flat[flat != 0])
+    run_starts = np.append(flat[0], flat[1:][flat[1:] != flat[:-1]])
+    values = np.unique(run_starts[run_starts != 0])
     whole = np.rint(values.astype(float))
     # Rounding may mend values, but many values that round to one are a soft edge or probabilities.
     fractional = np.abs(values - whole).max(initial=0) > _ROUNDING
