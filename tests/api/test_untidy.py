@@ -10,6 +10,7 @@ import pytest
 
 import shapeprior
 from shapeprior import Grid, Image, LabelMap
+from shapeprior.api.inputs import as_image
 from shapeprior.geometry.case import Case
 from shapeprior.geometry.orientation import canonical
 from shapeprior.io.training import read_cases
@@ -130,7 +131,7 @@ def test_masks_with_an_ending_are_paired_by_every_command(command, organ_folder,
         shutil.copy(path, masks / path.name.replace(".nii", "_Mask.nii"))
     assert [each.case for each in shapeprior.suggest(scans, outlined=masks)] == ["organ_07"]
     command("segment", organ_model, scans, "-o", tmp_path / "out", "--start", masks, "--jobs", 1)
-    for pair in ((tmp_path / "out/labels", masks), (masks, tmp_path / "out/labels")):
+    for pair in ((tmp_path / "out", masks), (masks, tmp_path / "out/labels")):
         scores = shapeprior.score(*pair)
         assert list(scores.cases) == ["organ_05", "organ_06"] and scores.dice > 0.9
 
@@ -149,3 +150,12 @@ def test_an_object_saved_as_1_and_as_255_is_one_object_in_arrays_too(organs):
     mask = np.uint8(organs[0].labels.voxels > 0)
     (row,) = shapeprior.score(mask, 255 * mask, spacing=(2, 3)).rows
     assert (row["dice"], row["true_volume"]) == pytest.approx((1, 6 * mask.sum()))
+
+
+def test_the_first_channels_file_stands_for_its_scan_except_in_info(tmp_path, organs):
+    (tmp_path / "dataset.json").write_text(json.dumps({"channel_names": {"0": "T1", "1": "T2"}}))
+    first, second = (tmp_path / "imagesTr" / f"a_000{channel}.mha" for channel in (0, 1))
+    write_image(first, organs[0].image)
+    write_image(second, organs[1].image)
+    assert np.array_equal(as_image(first, channels=2).voxels[1:], organs[1].image.voxels)
+    assert [shapeprior.info(path)["channels"] for path in (first, second, first.parent)] == [1, 1, 2]

@@ -13,6 +13,7 @@ from shapeprior.io import archive
 from shapeprior.io.atomic import PathLike
 from shapeprior.io.channels import Spacing
 from shapeprior.io.dataset import declared_channels
+from shapeprior.io.formats.registry import case_name
 from shapeprior.io.labels import label_counts, read_if_labels
 from shapeprior.io.opening import is_dicom
 from shapeprior.io.scans import find_scans
@@ -38,7 +39,9 @@ def info(path: PathLike, *, spacing: Spacing = None) -> Facts:
 
         if (names := outline_names(path)) is not None:
             return {"kind": "DICOM outlines", "labels": [{"value": v, "name": n} for v, n in names.items()]}
-    sources = find_scans(path, declared_channels(path))
+    channels = declared_channels(path)
+    # One file of several channels is described by itself.
+    sources = find_scans(path, channels, whole_names=[case_name(path)] if channels and channels > 1 else ())
     if len(sources) == 1:
         return _scan(sources[0], spacing)
     return {"kind": "scans", "scans": [_listed(source) for source in sources]}

@@ -53,8 +53,9 @@ def suggest(
     descriptions: list[np.ndarray] = []
     for number, source in enumerate(sources, 1):
         try:
+            image = source.read(spacing)
             with naming(source.location), serial_blas():
-                description, expected = impression(source.read(spacing), segmenter)
+                description, expected = impression(image, segmenter)
                 if descriptions and description.shape != descriptions[0].shape:
                     raise InputError(
                         f"it differs from {found[0].case} in dimensions or channels; rank it apart"

@@ -24,6 +24,12 @@ def entries(folder: Path) -> tuple[list[Path], list[Path]]:
     return [folder / i.name for i in found if not i.is_dir()], [folder / i.name for i in found if i.is_dir()]
 
 
+def subfolder(folder: Path, role: str) -> Path | None:
+    """The folder `images` or `labels` within, in any letter case, or as nnU-Net names it."""
+    by_name = {path.name.lower(): path for path in entries(folder)[1]}
+    return by_name.get(role) or by_name.get(f"{role}tr")
+
+
 def walk(folder: Path, skipped: Collection[Path] = ()) -> Iterator[Path]:
     """Every file below a folder, except in label folders and the resolved `skipped` ones."""
     pending = [folder]

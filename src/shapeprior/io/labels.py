@@ -12,7 +12,7 @@ from shapeprior.errors import InputError, naming
 from shapeprior.geometry.grid import Grid
 from shapeprior.geometry.image import Image, LabelMap
 from shapeprior.io.atomic import PathLike
-from shapeprior.io.folders import entries, plain_name
+from shapeprior.io.folders import entries, plain_name, subfolder
 from shapeprior.io.formats.planes import flattened
 from shapeprior.io.formats.registry import case_name, format_of
 from shapeprior.io.formats.stored import Stored
@@ -53,9 +53,15 @@ def only_candidate(paths: list[Path]) -> Path:
 
 
 def find_labels(folder: PathLike, cases: Collection[str] = ()) -> dict[str, Path]:
-    """Each label file or folder, by the name of one of `cases` or else its own. A single file is a case."""
+    """Each label file or folder, by the name of one of `cases` or else its own.
+
+    A single file is its own only case, and a training or output folder stands for its `labels/`.
+    """
     folder = Path(folder)
-    masks = {plain_name(case_name(folder)): [folder]} if folder.is_file() else label_candidates(folder)
+    if folder.is_file():
+        masks = {plain_name(case_name(folder)): [folder]}
+    else:
+        masks = label_candidates(subfolder(folder, "labels") or folder)
     found = {name: only_candidate(paths) for name, paths in under_case_names(masks, cases).items()}
     if not found:
         raise InputError(f"{folder} holds no label files; give the folder that does")

@@ -21,6 +21,7 @@ def join_channels(
     """The scans that are made of channel files, and the files that remain.
 
     Without an expected number of `channels`, a scan should have as many as any other in its folder.
+    Channels that lie beside a scan's first file are found even if they were not given.
     """
     families: dict[tuple[Path, str, str], dict[int, Path]] = defaultdict(dict)
     for path in filter(format_of, files):
@@ -35,7 +36,9 @@ def join_channels(
     scans = []
     for (folder, name, suffix), family in families.items():
         if folder in counts:
-            lacking = [f"{name}_{index:04}{suffix}" for index in range(counts[folder]) if index not in family]
+            expected = {index: folder / f"{name}_{index:04}{suffix}" for index in range(counts[folder])}
+            family = {index: path for index, path in expected.items() if path.exists()} | family
+            lacking = [path.name for index, path in expected.items() if index not in family]
             problem = f"{folder / name} lacks the channel {', '.join(lacking)}; add it" if lacking else None
             scans.append(ScanSource(name, tuple(family[index] for index in sorted(family)), problem=problem))
     joined = {path for scan in scans for path in scan.paths}

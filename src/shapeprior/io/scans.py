@@ -70,7 +70,7 @@ def find_scans(
 
 def find_scan(path: PathLike, channels: int | None = None) -> ScanSource:
     """The one scan in a file or folder."""
-    if Path(path).is_file() and format_of(Path(path)) is not None:
+    if channels in (None, 1) and Path(path).is_file() and format_of(Path(path)) is not None:
         return ScanSource(plain_name(case_name(Path(path))), (Path(path).absolute(),), channels=channels)
     sources = find_scans(path, channels)
     if len(sources) > 1:

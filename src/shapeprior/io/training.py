@@ -14,7 +14,7 @@ from shapeprior.io.channels import Spacing, with_spacing
 from shapeprior.io.checks.findings import Finding, TrainingSet
 from shapeprior.io.checks.inspection import Draft, inspected
 from shapeprior.io.dataset import Description, read_description
-from shapeprior.io.folders import entries
+from shapeprior.io.folders import subfolder
 from shapeprior.io.labels import label_candidates, only_candidate, read_outline, under_case_names
 from shapeprior.io.masks.outline import Outline
 from shapeprior.io.opening import is_dicom
@@ -37,12 +37,12 @@ class Layout:
 
 
 def is_training_folder(folder: Path) -> bool:
-    return folder.is_dir() and _subfolder(folder, "labels") is not None
+    return folder.is_dir() and subfolder(folder, "labels") is not None
 
 
 def find_layout(folder: PathLike) -> Layout:
     folder = Path(folder)
-    images, labels = _subfolder(folder, "images"), _subfolder(folder, "labels")
+    images, labels = subfolder(folder, "images"), subfolder(folder, "labels")
     if labels is None:
         raise InputError(
             f"{folder} has no folder labels/; put the scans in images/ and their outlines in labels/"
@@ -92,11 +92,6 @@ def first_cases(names: list[str], count: int | None) -> list[str]:
     if count is not None and not 1 <= count <= len(names):
         raise InputError(f"it has {counted(len(names), 'case')}, not {count}; ask for 1 to {len(names)}")
     return names[:count]
-
-
-def _subfolder(folder: Path, role: str) -> Path | None:
-    by_name = {path.name.lower(): path for path in entries(folder)[1]}
-    return by_name.get(role) or by_name.get(f"{role}tr")
 
 
 def _read_case(layout: Layout, name: str, threshold: float | None) -> tuple[Draft | None, list[str]]:
