@@ -87,6 +87,7 @@ def compare(title: str, path: Path) -> dict[str, object]:
         "Scan": title,
         "Call, CPU s": f"{calls[0]:.2f} / {calls[1]:.2f}",
         "Command, CPU s": f"{ours.cpu_seconds:.2f} / {peer.cpu_seconds:.2f}",
+        "Command, s": f"{ours.seconds:.2f} / {peer.seconds:.2f}",
         "Command, peak MB": f"{ours.megabytes:.0f} / {peer.megabytes:.0f}",
     }
 

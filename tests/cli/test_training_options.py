@@ -1,5 +1,17 @@
+import inspect
 import json
 import shutil
+from dataclasses import fields
+
+from shapeprior.cli import training_options
+from shapeprior.segmenter.options import TrainingOptions
+
+
+def test_the_command_line_has_every_option_of_python_with_its_default():
+    offered = inspect.signature(training_options._options).parameters
+    defaults = training_options.parsed({name: option.default for name, option in offered.items()})
+    assert set(defaults) == {field.name for field in fields(TrainingOptions)}
+    assert TrainingOptions(**defaults) == TrainingOptions()
 
 
 def test_masks_alone_train_with_options_that_the_model_keeps(command, organ_folder, tmp_path):

@@ -64,14 +64,9 @@ class Result(Segmentation):
         """The rows of measurements.csv: one for each label, ready for `pandas.DataFrame`."""
         unit, turn = self.labels.grid.unit, np.degrees(self.pose.turn).tolist()
         turn_columns = ["rotation_deg"] if len(turn) == 1 else [f"rotation_{axis}_deg" for axis in "xyz"]
+        position = zip("xyz", self.pose.translation.tolist(), strict=False)
         fit = {
-            **dict(
-                zip(
-                    (f"position_{axis}_{unit}" for axis in "xyz"),
-                    self.pose.translation.tolist(),
-                    strict=False,
-                )
-            ),
+            **{f"position_{axis}_{unit}": length for axis, length in position},
             **dict(zip(turn_columns, turn, strict=True)),
             "scale": float(self.pose.scale),
             "mirrored": int(self.mirrored),

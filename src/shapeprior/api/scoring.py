@@ -25,8 +25,8 @@ _LOG = logging.getLogger(__name__)
 def score(predicted: Any, truth: Any, *, spacing: Spacing = None, threshold: float | None = None) -> Scores:
     """Compare two folders of label files, paired by name, or two label maps in any form.
 
-    A true case without a prediction counts as an empty one. `spacing` is for labels that state none,
-    and `threshold` cuts masks with soft edges.
+    A true case without a prediction counts as an empty one, and slices that the truth skips do not
+    count. `spacing` is for labels that state none, and `threshold` cuts masks with soft edges.
     """
     if is_path(predicted) and is_path(truth):
         pairs = _paired(Path(predicted), Path(truth))

@@ -36,31 +36,13 @@ _GROUPS = (
     "PixelValueTransformation",
     "SegmentIdentification",
 )
+_IDENTITY = ("StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber", "SOPInstanceUID", "InstanceNumber")
 _KEYWORDS = (
     *_PIXEL_OPTIONS,
-    *(
-        "SOPClassUID",
-        "SOPInstanceUID",
-        "StudyInstanceUID",
-        "SeriesInstanceUID",
-        "SeriesNumber",
-        "InstanceNumber",
-    ),
-    *(
-        "Modality",
-        "ImageType",
-        "NumberOfFrames",
-        "ImagePositionPatient",
-        "ImageOrientationPatient",
-        "PixelSpacing",
-    ),
-    *(
-        "ImagerPixelSpacing",
-        "SpacingBetweenSlices",
-        "RescaleSlope",
-        "RescaleIntercept",
-        "ReferencedSegmentNumber",
-    ),
+    *_IDENTITY,
+    *("SOPClassUID", "Modality", "ImageType", "NumberOfFrames", "ReferencedSegmentNumber"),
+    *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "ImagerPixelSpacing"),
+    *("SpacingBetweenSlices", "RescaleSlope", "RescaleIntercept"),
     *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
 )
 _TAGS = {keyword: BaseTag(tag_for_keyword(keyword) or 0) for keyword in _KEYWORDS}
@@ -151,8 +133,7 @@ def _parsed(path: Path, stamp: tuple[int, ...]) -> Header:
     syntax = dataset.file_meta.get("TransferSyntaxUID") or guessed
     if end > path.stat().st_size and syntax != DeflatedExplicitVRLittleEndian:
         raise EOFError("it ends within its pixels")
-    identity = ("StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber", "SOPInstanceUID", "InstanceNumber")
-    study, series, series_number, instance, number = (str(values.get(keyword, "")) for keyword in identity)
+    study, series, series_number, instance, number = (str(values.get(keyword, "")) for keyword in _IDENTITY)
     image_type = values.get("ImageType", ())
     return Header(
         *(path, study, series, series_number, instance, number, sop_class, values.get("Modality", "")),
@@ -197,9 +178,8 @@ def _frames(values: dict[str, Any], count: int) -> tuple[Frame, ...]:
         values = values | _group_values(groups)
     own = values.get("PerFrameFunctionalGroupsSequence")
     if not own:
-        return (_frame(values if count == 1 else values | {"ImagePositionPatient": None}),) * min(
-            count, 2**16
-        )
+        frame = _frame(values if count == 1 else values | {"ImagePositionPatient": None})
+        return (frame,) * min(count, 2**16)
     if len(own) != count:
         raise ValueError(f"{len(own)} of its {count} frames are described")
     return tuple(_frame(values | _group_values(groups)) for groups in own)

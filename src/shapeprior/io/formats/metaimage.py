@@ -1,6 +1,6 @@
 """MetaImage (`.mha`, or `.mhd` beside its voxels), by ITK's description of MetaIO.
 
-Read here, and tested against SimpleITK, which is slow to import and takes damaged data for voxels.
+Read here, and tested against SimpleITK, which takes damaged compressed data for voxels.
 """
 
 import io

@@ -33,6 +33,7 @@ _STREAMS: dict[str, Any] = {
     "bzip2": bz2.open,
     "bz2": bz2.open,
 }
+_NUMPY_NAMES = {"char": "byte", "uchar": "ubyte", "int": "intc", "uint": "uintc", "float": "single"}
 _SPATIAL_KINDS = ("domain", "space", "???", "none")
 
 
@@ -108,15 +109,12 @@ def _number_type(header: Any) -> np.dtype:
     """NRRD allows most of C's spellings."""
     words = header["type"].removesuffix("_t").replace("long long", "longlong").split()
     name = next(word for word in words if word not in ("signed", "unsigned"))
-    name = {"char": "byte", "uchar": "ubyte", "int": "intc", "uint": "uintc", "float": "single"}.get(
-        name, name
-    )
-    dtype = np.dtype("u" * ("unsigned" in words) + name)
+    dtype = np.dtype("u" * ("unsigned" in words) + _NUMPY_NAMES.get(name, name))
     return dtype.newbyteorder(">" if header.get("endian") == "big" else "<")
 
 
 def _block(file: Any, header: Any, sizes: list[int], dtype: np.dtype) -> np.ndarray:
-    """Read here, as pynrrd holds compressed voxels in memory three times over."""
+    """Read here, as pynrrd takes three times as long, and holds compressed voxels several times over."""
     for _ in itertools.islice(file, header.get("line skip", header.get("lineskip", 0))):
         pass
     encoding, skip = header["encoding"].lower(), header.get("byte skip", header.get("byteskip", 0))
