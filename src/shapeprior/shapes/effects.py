@@ -14,6 +14,7 @@ from shapeprior.errors import InputError
 from shapeprior.shapes import kendall_space as space
 from shapeprior.shapes.permutation import Effect, holm, permutation_test
 from shapeprior.shapes.specimens import Specimens, some
+from shapeprior.shapes.tangent_pca import TangentPCA
 
 SIZE = "size"
 """The log of centroid size, unless the specimens have a column of this name."""
@@ -96,7 +97,7 @@ def compare(
         row["p_holm"] = float(corrected)
     means = {level: space.frechet_mean(specimens.preshapes[groups == level]) for level in levels}
     means = {level: space.align(mean, specimens.mean) for level, mean in means.items()}
-    return ShapeEffect(specimens, by, tests, changes, _first_scores(tangents), means, tuple(groups.tolist()))
+    return ShapeEffect(specimens, by, tests, changes, _first_scores(specimens), means, tuple(groups.tolist()))
 
 
 def regress(
@@ -171,9 +172,6 @@ def _design(specimens: Specimens, columns: Sequence[str]) -> np.ndarray:
     return np.hstack([np.zeros((len(specimens), 0)), *parts])
 
 
-def _first_scores(tangents: np.ndarray) -> dict[str, np.ndarray]:
+def _first_scores(specimens: Specimens) -> dict[str, np.ndarray]:
     # Plain principal components: those chosen to separate groups would show separation even by chance.
-    left, lengths, _ = np.linalg.svd(tangents.reshape(len(tangents), -1), full_matrices=False)
-    return {
-        f"pc{n + 1}": left[:, n] * lengths[n] * np.sign(left[np.abs(left[:, n]).argmax(), n]) for n in (0, 1)
-    }
+    return TangentPCA.about(specimens.mean, specimens.preshapes).first_scores(specimens.points)

@@ -25,7 +25,7 @@ class KendallModel(ExplicitModel):
     @classmethod
     def learn(cls, shapes: AlignedShapes, rng: np.random.Generator) -> Self:
         training = TrainingPoints.of(shapes)
-        pca = TangentPCA.fit(training.points, training.mean)
+        pca = TangentPCA.about(training.mean, space.preshape(training.points))
         shares = pca.percent_variance / 100
         pca = pca.truncate(min(MOST_MODES, int((np.cumsum(shares) - shares < KEPT_VARIANCE).sum())))
         directions = pca.deviations[:, np.newaxis, np.newaxis] * pca.modes

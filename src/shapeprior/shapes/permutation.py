@@ -49,30 +49,35 @@ def permutation_test(
     totals = (residuals**2).reshape(count, points, ndim).sum(axis=(0, 2))
     # Permuted residuals still sum to zero, so a constant alone explains nothing of them.
     columns = np.hstack([tested, nuisance if nuisance.shape[1] > 1 else nuisance[:, :0]]).T
-    scale, split = freedom / tested.shape[1], tested.shape[1]
+    split = tested.shape[1]
 
-    def statistics(orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        fitted = (columns[:, orders].reshape(-1, count) @ residuals).reshape(-1, len(orders), points, ndim)
+    def shares(columns: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of what the nuisance leaves, the share that the term explains: in all, and at each landmark."""
+        fitted = (columns.reshape(-1, count) @ residuals).reshape(len(columns), -1, points, ndim)
         squares = np.einsum("cpkd,cpkd->cpk", fitted, fitted)
-        explained = squares[:split].sum(axis=0)
-        left = np.maximum(totals - squares.sum(axis=0), 1e-12 * totals.mean())
-        return scale * explained.sum(axis=1) / left.sum(axis=1), scale * explained / left
+        explained = squares[:split].sum(axis=0, dtype=float)
+        left = np.maximum(totals - squares[split:].sum(axis=0), 1e-12 * totals.mean())
+        return explained.sum(axis=1) / left.sum(axis=1), explained / left
 
-    (f,), (landmark_f,) = statistics(np.arange(count)[np.newaxis])
+    (share,), (landmark_shares,) = shares(columns, residuals)
+    # Shares rank as F does, and single precision, which is twice as fast, is enough to rank them.
+    columns32, residuals32 = columns.astype(np.float32), residuals.astype(np.float32)
     random, chance, largest = np.random.default_rng(seed), [], []
     batch = max(1, 2_000_000 // (len(columns) * max(values.shape)))
     for start in range(0, permutations, batch):
         orders = random.permuted(np.tile(np.arange(count), (min(batch, permutations - start), 1)), axis=1)
-        overall, by_landmark = statistics(orders)
+        overall, by_landmark = shares(columns32.take(orders, axis=1), residuals32)
         chance.append(overall)
         largest.append(by_landmark.max(axis=1))
-    logs = np.log(np.concatenate([[f], *chance]) + 1e-300)
+    every = np.concatenate([[share], *chance])
+    f = freedom / split * every / np.maximum(1 - every, 1e-12)
+    logs = np.log(f + 1e-300)
     return Effect(
-        f=float(f),
-        p_value=float(_p_values(f, np.concatenate(chance))),
+        f=float(f[0]),
+        p_value=float(_p_values(share, every[1:])),
         r_squared=float(((tested.T @ residuals) ** 2).sum() / (values.var(axis=0).sum() * count)),
         z=float((logs[0] - logs.mean()) / max(logs.std(), 1e-12)),
-        landmark_p_values=_p_values(landmark_f, np.concatenate(largest)),
+        landmark_p_values=_p_values(landmark_shares, np.concatenate(largest)),
         slopes=(np.linalg.pinv(design_residuals) @ residuals).reshape(-1, points, ndim),
     )
 
@@ -86,7 +91,7 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 def _p_values(observed: np.ndarray, chance: np.ndarray) -> np.ndarray:
     """The observed order counts as one permutation, and so do ties, so no p-value is zero."""
-    as_large = len(chance) - np.searchsorted(np.sort(chance), observed * (1 - 1e-9))
+    as_large = len(chance) - np.searchsorted(np.sort(chance), observed * (1 - 1e-5))
     return (1 + as_large) / (1 + len(chance))
 
 

@@ -61,6 +61,17 @@ class Specimens:
     def mean(self) -> np.ndarray:
         return space.frechet_mean(self.preshapes)
 
+    @cached_property
+    def mirror_images(self) -> np.ndarray:
+        """Which are of the rarer hand: reflecting them would halve their distance to a central specimen."""
+        across = self.preshapes.mT
+        central = np.linalg.svd(across @ self.mean, compute_uv=False).sum(axis=1).argmax()
+        products = across @ self.preshapes[central]
+        lengths = np.linalg.svd(products, compute_uv=False)
+        either_hand = 1 - lengths.sum(axis=1)
+        reflected = (np.linalg.det(products) < 0) & (2 * lengths[:, -1] > 3 * either_hand + 1e-12)
+        return ~reflected if reflected.mean() > 0.5 else reflected
+
     def matching(self, landmarks: tuple[str, ...], ndim: int) -> Specimens:
         """With a model's landmarks: by name if the names are the same, and else by order."""
         if (len(landmarks), ndim) != self.points.shape[1:]:
@@ -174,16 +185,6 @@ def warp_through(sources: np.ndarray, targets: np.ndarray, points: np.ndarray) -
         degree=int(spanning),
     )
     return pose.to_world(points + spline(points))
-
-
-def mirror_images(preshapes: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """Which shapes are of the rarer hand: reflecting them would halve their distance to a central one."""
-    reference = preshapes[np.linalg.svd(preshapes.mT @ mean, compute_uv=False).sum(axis=1).argmax()]
-    products = preshapes.mT @ reference
-    lengths = np.linalg.svd(products, compute_uv=False)
-    either_hand = 1 - lengths.sum(axis=1)
-    reflected = (np.linalg.det(products) < 0) & (2 * lengths[:, -1] > 3 * either_hand + 1e-12)
-    return ~reflected if reflected.mean() > 0.5 else reflected
 
 
 def outliers(distances: np.ndarray) -> np.ndarray:

@@ -26,14 +26,15 @@ class TangentPCA:
     deviations: np.ndarray
 
     @classmethod
-    def fit(cls, points: np.ndarray, mean: np.ndarray | None = None) -> TangentPCA:
-        """Every mode of (shapes, points, ndim) configurations in any pose; variances divide by n - 1.
-
-        Their Fréchet `mean` may be given, in the orientation that is wanted.
-        """
+    def fit(cls, points: np.ndarray) -> TangentPCA:
+        """Every mode of (shapes, points, ndim) configurations in any pose; variances divide by n - 1."""
         preshapes = space.preshape(points)
-        mean = space.frechet_mean(preshapes) if mean is None else mean
-        tangents = space.log(mean, preshapes).reshape(len(points), -1)
+        return cls.about(space.frechet_mean(preshapes), preshapes)
+
+    @classmethod
+    def about(cls, mean: np.ndarray, preshapes: np.ndarray) -> TangentPCA:
+        """As `fit`, given the Fréchet mean in the orientation that is wanted."""
+        tangents = space.log(mean, preshapes).reshape(len(preshapes), -1)
         wide = len(tangents) < tangents.shape[1]
         squares, vectors = np.linalg.eigh(tangents @ tangents.T if wide else tangents.T @ tangents, "U")
         count = np.count_nonzero(squares > max(1e-12 * squares[-1], _LEAST_DEVIATION**2))
@@ -42,7 +43,7 @@ class TangentPCA:
         scores = vectors if wide else vectors @ tangents.T
         signs = np.where(scores.max(axis=1) >= -scores.min(axis=1), 1.0, -1.0)[:, np.newaxis]
         modes = (signs / lengths[:, np.newaxis] * vectors) @ tangents if wide else signs * vectors
-        return cls(mean, modes.reshape(-1, *mean.shape), lengths / np.sqrt(max(len(points) - 1, 1)))
+        return cls(mean, modes.reshape(-1, *mean.shape), lengths / np.sqrt(max(len(preshapes) - 1, 1)))
 
     @property
     def mode_count(self) -> int:
@@ -63,6 +64,12 @@ class TangentPCA:
         """The (..., modes) coefficients of configurations in any pose."""
         tangents = space.log(self.mean, space.preshape(points))
         return np.tensordot(tangents, self.modes, ([-2, -1], [1, 2])) / self.deviations
+
+    def first_scores(self, points: np.ndarray) -> dict[str, np.ndarray]:
+        """Two columns to plot, in radians. That of a mode which does not exist is zero."""
+        first = self.truncate(2)
+        scores = np.pad(first.project(points) * first.deviations, ((0, 0), (0, 2 - first.mode_count)))
+        return {"pc1": scores[:, 0], "pc2": scores[:, 1]}
 
     def sample(self, rng: np.random.Generator) -> np.ndarray:
         """The coefficients of a random shape."""

@@ -86,7 +86,7 @@ class CorrespondingPoints:
             ):
                 write_mesh(Path(folder, "meshes", f"{stem}.{meshes}"), self.mesh(case))
         specimens = as_specimens(self.specimens, least=1)
-        pca = ShapePCA(specimens, TangentPCA.fit(specimens.points, specimens.mean))
+        pca = ShapePCA(specimens, TangentPCA.about(specimens.mean, specimens.preshapes))
         rows = [
             case | {k: v for k, v in row.items() if k != "specimen"}
             for case, row in zip(self.cases, pca.score_rows(2), strict=True)

@@ -14,7 +14,7 @@ from shapeprior.io.atomic import PathLike, refuse_overwriting
 from shapeprior.io.landmarks import files, spreadsheet
 from shapeprior.io.landmarks.record import Record, gathered
 from shapeprior.shapes import kendall_space as space
-from shapeprior.shapes.specimens import Specimens, mirror_images, some
+from shapeprior.shapes.specimens import Specimens, some
 
 
 def read_landmarks(landmarks: Any) -> Specimens:
@@ -80,7 +80,7 @@ def as_specimens(
         specimens = replace(specimens.mirrored(declared), traits=traits).usable(missing)
         if len(specimens) < least:
             raise InputError(f"there is only {len(specimens)} specimen; give at least {least}")
-    if (reflected := mirror_images(specimens.preshapes, specimens.mean)).any():
+    if (reflected := specimens.mirror_images).any():
         specimens = specimens.noting(
             f"Specimen {specimens.named(reflected)} looks like a mirror image of the others, and was not "
             "reflected. If it is one, declare it with --mirror."

@@ -20,7 +20,7 @@ from shapeprior.api.sides import Patterns
 from shapeprior.io.atomic import PathLike
 from shapeprior.io.tables import write_table
 from shapeprior.shapes import kendall_space as space
-from shapeprior.shapes.specimens import Specimens, mirror_images, outliers
+from shapeprior.shapes.specimens import Specimens, outliers
 from shapeprior.shapes.tangent_pca import TangentPCA
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ class ShapePCA:
                 "centroid_size": self.centroid_sizes,
                 "distance_to_mean": self.distance_to_mean,
                 "outlier": np.where(outliers(self.distance_to_mean), "yes", "no"),
-                "mirror_image": np.where(mirror_images(self.specimens.preshapes, self.mean), "yes", "no"),
+                "mirror_image": np.where(self.specimens.mirror_images, "yes", "no"),
                 **{f"pc{mode}": scores for mode, scores in enumerate(self.scores.T[:modes], 1)},
             },
         )
@@ -131,12 +131,13 @@ class ShapePCA:
         """The first two scores, and the first modes at two standard deviations."""
         from shapeprior.report.shapes_plots import plot_changes
 
-        scores = np.pad(self.scores[:, :2], ((0, 0), (0, max(0, 2 - self.model.mode_count))))
         tangents = self.model.tangent(2 * np.eye(self.model.mode_count)[:modes])
         changes = {
             f"pc{n + 1}, {self.percent_variance[n]:.1f}%, +2 SD": each for n, each in enumerate(tangents)
         }
-        return plot_changes(self.specimens, {"pc1": scores[:, 0], "pc2": scores[:, 1]}, self.mean, changes)
+        return plot_changes(
+            self.specimens, self.model.first_scores(self.specimens.points), self.mean, changes
+        )
 
     def __repr__(self) -> str:
         shares = ", ".join(f"{share:.1f}%" for share in self.percent_variance[:3])
@@ -152,7 +153,7 @@ def shape_pca(
     `table` is a CSV file with further columns for each specimen.
     """
     specimens = as_specimens(landmarks, missing, mirror, table)
-    model = TangentPCA.fit(specimens.points, specimens.mean)
+    model = TangentPCA.about(specimens.mean, specimens.preshapes)
     if not model.mode_count:
         specimens = specimens.noting("All specimens have the same shape, so there are no modes.")
     return ShapePCA(specimens, model, input_files(landmarks, table))

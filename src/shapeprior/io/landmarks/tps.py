@@ -33,13 +33,13 @@ def _blocks(text: str) -> list[_Block]:
     blocks: list[_Block] = []
     lines: list[tuple[int, str]] = []
     outlines = False
-    for number, line in enumerate(text.split("\n"), 1):
-        key, equals, value = (part.strip() for part in line.partition("="))
-        key = key.upper()
-        if not equals:
-            if key.strip("\x1a"):
-                lines.append((number, line.strip()))
+    for number, line in enumerate(text.replace("\x1a", "").split("\n"), 1):
+        if "=" not in line:
+            if line.strip():
+                lines.append((number, line))
             continue
+        key, _, value = line.partition("=")
+        key, value = key.strip().upper(), value.strip()
         if key in ("LM", "LM3"):
             blocks.append(_Block(3 if key == "LM3" else 2))
         elif not blocks:
@@ -76,30 +76,35 @@ def _names(blocks: list[_Block], path: Path) -> list[str]:
 
 
 def _record(block: _Block, name: str) -> Record:
-    rows = []
+    numbers: list[float] = []
     for count, lines in block.runs:
         if len(lines) != count:
             raise InputError(f"specimen {name} announces {count} points but has {len(lines)}; correct it")
         for number, line in lines:
-            rows.append([_number(word, f"specimen {name}, line {number}") for word in line.split()])
-            if len(rows[-1]) != block.ndim:
+            words = _words(line)
+            try:
+                numbers += map(float, words)
+            except ValueError:
+                words = []
+            if len(words) != block.ndim:
                 raise InputError(
-                    f"specimen {name}, line {number}: {line[:40]!r} is not {block.ndim} numbers; "
+                    f"specimen {name}, line {number}: {line.strip()[:40]!r} is not {block.ndim} numbers; "
                     "2D points follow LM= and 3D points LM3="
                 )
-    points = np.array(rows, float).reshape(-1, block.ndim)
+    points = np.array(numbers, float).reshape(-1, block.ndim)
     points[(points == _MISSING).all(axis=1)] = np.nan
-    scale = _number(block.keys.get("SCALE", "1"), f"specimen {name}, SCALE")
+    try:
+        (scale,) = map(float, _words(block.keys.get("SCALE", "1")))
+    except ValueError:
+        scale = math.nan
     if not 0 < scale < math.inf:
         raise InputError(f"specimen {name} has SCALE={block.keys['SCALE']}; give a positive scale, or none")
     return Record(name, points * scale, scaled="SCALE" in block.keys)
 
 
-def _number(word: str, place: str) -> float:
-    try:
-        return math.nan if word.upper() == "NA" else float(word.replace(",", "."))
-    except ValueError:
-        raise InputError(f"{place}: {word[:40]!r} is not a number; correct it") from None
+def _words(line: str) -> list[str]:
+    """As `float` reads them. tpsDig writes the decimal mark of its user's language, and R writes NA."""
+    return line.upper().replace(",", ".").replace("NAN", "NA").replace("NA", "NAN").split()
 
 
 def text(specimens: Specimens) -> str:
