@@ -63,6 +63,22 @@ def test_workers_give_the_same_tables(command, pigs, weighed, tmp_path):
     assert not list(tmp_path.glob("labels/*")) + list(tmp_path.glob("pictures/*"))
 
 
+def test_a_cluster_gives_the_same_files(command, pigs, weighed, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path / "dask"}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **loopback) as cluster:
+        words = ("grade", pigs / "images", "--whole", "--scheduler", cluster.scheduler_address)
+        assert command(*words, "-o", tmp_path / "out").status == 0
+    for name in (
+        "cases.csv",
+        "grades.csv",
+        "slices.csv",
+        "labels/middle_003.nii.gz",
+        "pictures/middle_000.png",
+    ):
+        assert (tmp_path / "out" / name).read_bytes() == (weighed / name).read_bytes()
+
+
 def test_a_calibration_from_a_spreadsheet_is_applied(command, pigs, weighed, tmp_path):
     lean = {row["case"]: 0.9 * row.number("lean_pct") + 24 for row in read_table(weighed / "grades.csv")}
     lines = [f"{case.upper()}.nii.gz;{value:.4f}" for case, value in lean.items()]

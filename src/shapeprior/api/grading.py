@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, fields
@@ -10,7 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shapeprior.api.inputs import as_image
+from shapeprior.api.inputs import as_image, is_path
 from shapeprior.batch.runner import Batch, run_batch
 from shapeprior.batch.task import Outcome, Task
 from shapeprior.carcass.calibration import Calibration
@@ -74,7 +73,7 @@ def grade(
     `thresholds` are meat's lowest and highest HU. `calibration` is a result or file of `calibrate`.
     """
     options = _options(whole, length, classifier, thresholds, calibration)
-    with naming(scan) if isinstance(scan, str | os.PathLike) else nullcontext():
+    with naming(scan) if is_path(scan) else nullcontext():
         found = grade_scan(as_image(scan, spacing, channels=1), options)
     return GradeResult(*(getattr(found, field.name) for field in fields(found)))
 
@@ -147,7 +146,7 @@ def _options(
 ) -> GradingOptions:
     if whole and length is not None:
         raise InputError("--length is that of the back, which --whole does not cut out; give only one")
-    if isinstance(calibration, str | os.PathLike):
+    if calibration is not None and not isinstance(calibration, Calibration):
         calibration = archive.load(calibration, Calibration)
     length = None if whole else 180.0 if length is None else float(length)
     return GradingOptions(length, _classifier(classifier, thresholds), calibration)

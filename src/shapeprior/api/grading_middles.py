@@ -1,12 +1,11 @@
 """Straightened middles, and synthetic ones."""
 
-import os
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from shapeprior.api.inputs import as_image, as_labels
+from shapeprior.api.inputs import as_image, as_labels, is_path
 from shapeprior.carcass.straightening import Straightening, plan_straightening
 from shapeprior.errors import InputError, naming
 from shapeprior.io.atomic import PathLike, refuse_overwriting
@@ -24,7 +23,7 @@ def straighten(scan: Any, *, reference: int | None = None, spacing: Spacing = No
 
     `reference` is the index of a slice without sag; by default the one that curls up the most.
     """
-    with naming(scan) if isinstance(scan, str | os.PathLike) else nullcontext():
+    with naming(scan) if is_path(scan) else nullcontext():
         return plan_straightening(as_image(scan, spacing, channels=1), reference)
 
 

@@ -1,12 +1,11 @@
 """What grading can learn from a user's own data: a calibration, and a tissue classifier."""
 
-import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from shapeprior.api.inputs import as_training_set
+from shapeprior.api.inputs import as_training_set, is_path
 from shapeprior.carcass.calibration import Calibration
 from shapeprior.carcass.classifiers import Discriminant, check_method, leave_one_out
 from shapeprior.carcass.outlined import outlined_counts
@@ -55,7 +54,7 @@ def train_tissue(
     """
     check_method(method)
     outlined = as_training_set(data)
-    if out is not None and isinstance(data, str | os.PathLike):
+    if out is not None and is_path(data):
         refuse_overwriting(out, Path(data).glob("*/*"))
     counts = {}
     for done, case in enumerate(outlined.cases, 1):

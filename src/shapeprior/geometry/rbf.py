@@ -1,46 +1,36 @@
-"""Smooth functions through scattered points in any dimension (Hansen 2005, section 3.4).
-
-Heights over a plane give a surface such as the rib cage. Zero on outlines in space, with negative
-values inside and positive ones outside, gives an implicit surface.
-"""
-
-from __future__ import annotations
-
-from collections.abc import Callable
+"""Smooth functions through scattered points, such as those of the rib cage (Hansen 2005, section 3.4)."""
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-# Signs make each kernel's energy positive. The thesis prints the thin plate as r log r.
-KERNELS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "linear": np.negative,
-    "thin-plate": lambda r: r * r * np.log(np.maximum(r, 1e-30)),
-    "cubic": lambda r: r * r * r,
-}
+
+def _thin_plate(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """r² log r, which the thesis prints as r log r."""
+    squares = cdist(points, centres, "sqeuclidean")
+    return squares * np.log(np.maximum(squares, 1e-60)) / 2
 
 
 class RadialBasis:
-    """A kernel at each of the (centres, ndim), plus a linear function.
+    """A thin-plate kernel at each of the (centres, ndim), plus a linear function.
 
     With the data points as centres, a fit without smoothing interpolates. Fewer centres approximate.
     """
 
-    def __init__(self, centres: np.ndarray, kernel: str = "thin-plate") -> None:
-        self._kernel = KERNELS[kernel]
+    def __init__(self, centres: np.ndarray) -> None:
         self._middle = centres.mean(0)
         self._scale = float(np.ptp(centres, axis=0).max()) or 1.0
         self._centres = (centres - self._middle) / self._scale
         # Kernel weights must hold no linear part, so they are kept in the null space of that condition.
         linear = np.column_stack([self._centres, np.ones(len(centres))])
         self._free = np.linalg.svd(linear)[0][:, np.linalg.matrix_rank(linear) :]
-        energy = self._free.T @ self._kernel(cdist(self._centres, self._centres)) @ self._free
+        energy = self._free.T @ _thin_plate(self._centres, self._centres) @ self._free
         self._energy = np.pad(energy, (0, linear.shape[1]))
 
     def at(self, points: np.ndarray) -> np.ndarray:
         """The (points, functions) values of the basis. Times coefficients, they give a function's values."""
         points = (points - self._middle) / self._scale
         return np.column_stack(
-            [self._kernel(cdist(points, self._centres)) @ self._free, points, np.ones(len(points))]
+            [_thin_plate(points, self._centres) @ self._free, points, np.ones(len(points))]
         )
 
     def fit(

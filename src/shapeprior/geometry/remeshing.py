@@ -8,7 +8,7 @@ import numpy as np
 
 from shapeprior.compiled import kernel
 from shapeprior.geometry.boundary import closed_contour
-from shapeprior.geometry.mesh import Mesh, sum_by_index
+from shapeprior.geometry.mesh import Mesh
 from shapeprior.geometry.mesh_distance import MeshSearch, nearest_points
 
 FEWEST_POINTS = {2: 4, 3: 12}
@@ -67,7 +67,7 @@ def _slid(mesh: Mesh) -> Mesh:
     """Each vertex moved, in its tangent plane, to the centre of the triangles around it."""
     areas = mesh.cell_areas[:, np.newaxis] + 1e-12
     moments = np.hstack([mesh.vertices[mesh.cells].mean(axis=1) * areas, areas])
-    sums = sum_by_index(mesh.cells.ravel(), np.repeat(moments, 3, axis=0), len(mesh.vertices))
+    sums = mesh.sum_at_vertices(moments)
     shift = sums[:, :3] / sums[:, 3:] - mesh.vertices
     return mesh.moved(mesh.vertices + shift - (shift * mesh.normals).sum(1, keepdims=True) * mesh.normals)
 

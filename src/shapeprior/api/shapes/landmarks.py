@@ -15,6 +15,7 @@ from shapeprior.io.landmarks import files, spreadsheet
 from shapeprior.io.landmarks.record import Record, gathered
 from shapeprior.shapes import kendall_space as space
 from shapeprior.shapes.specimens import Specimens, some
+from shapeprior.wording import counted
 
 
 def read_landmarks(landmarks: Any) -> Specimens:
@@ -79,7 +80,7 @@ def as_specimens(
         traits = {column: values for column, values in specimens.traits.items() if column != "mirror"}
         specimens = replace(specimens.mirrored(declared), traits=traits).usable(missing)
         if len(specimens) < least:
-            raise InputError(f"there is only {len(specimens)} specimen; give at least {least}")
+            raise InputError(f"it has {counted(len(specimens), 'specimen')}; give at least {least}")
     if (reflected := specimens.mirror_images).any():
         specimens = specimens.noting(
             f"Specimen {specimens.named(reflected)} looks like a mirror image of the others, and was not "

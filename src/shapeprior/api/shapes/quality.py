@@ -19,7 +19,7 @@ from shapeprior.geometry.image import LabelMap
 from shapeprior.io.atomic import PathLike
 from shapeprior.io.channels import Spacing
 from shapeprior.io.labels import label_candidates
-from shapeprior.io.landmarks.files import format_name
+from shapeprior.io.landmarks.files import format_to_read
 from shapeprior.io.tables import write_table
 from shapeprior.io.training import is_training_folder
 from shapeprior.progress import Progress, silent
@@ -170,7 +170,7 @@ def _is_masks(data: Any) -> bool:
     if paths := held.paths_of(data):
         first = paths[0]
         if not first.is_dir():
-            return format_name(first) is None
+            return format_to_read(first) is None
         return not (first / "landmarks.csv").exists() and (
             is_training_folder(first) or bool(label_candidates(first))
         )

@@ -41,6 +41,11 @@ def format_name(path: Path) -> str | None:
     return next((name for name in FORMATS if path.name.lower().endswith(f".{name}")), None)
 
 
+def format_to_read(path: Path) -> str | None:
+    """A file that is named outright may also have a less telling ending."""
+    return format_name(path) or _OTHER_ENDINGS.get(path.suffix.lower())
+
+
 def landmark_files(path: Path) -> list[Path]:
     """A file itself, or a folder's landmark files. Tables count only in a folder with no other kind."""
     if not path.is_dir():
@@ -76,7 +81,7 @@ def read_landmarks(paths: Sequence[Path]) -> Specimens:
 
 
 def _read(path: Path) -> list[Record]:
-    name = format_name(path) or _OTHER_ENDINGS.get(path.suffix.lower())
+    name = format_to_read(path)
     with reading(path, FORMATS[name].kind if name else "a landmark file"):
         if name is None:
             raise InputError(f"its kind is unknown; give landmark files that end in {some(list(FORMATS))}")
