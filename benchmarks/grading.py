@@ -55,6 +55,13 @@ def accuracy():
     def copies(arrays, step=spacing):
         return ((Image(Grid.regular(array.shape, step), array), truth) for array in arrays)
 
+    def blurred(pixel):
+        """A Gaussian of half a pixel, as in a scan that was reconstructed with such pixels."""
+        step = np.array([pixel, pixel, spacing[2]])
+        smooth = ndimage.gaussian_filter(voxels.astype(float), pixel / 2 / spacing[0], axes=(0, 1))
+        shape = (voxels.shape * spacing / step + 1e-6).astype(int)
+        return copies([ndimage.affine_transform(smooth, step / spacing, output_shape=shape, order=1)], step)
+
     flips = [(), 0, 1, 2, (0, 1), (0, 2), (1, 2), (0, 1, 2)]
     coarse = ndimage.uniform_filter(voxels.astype(float), 2)[1::2, 1::2, 1::2]
     own = (phantom(seed, slices=24, board=seed % 2 == 0) for seed in range(20))
@@ -65,6 +72,7 @@ def accuracy():
         "turned 3° and 40°": copies(ndimage.rotate(voxels, angle, order=1, cval=-1000) for angle in (3, 40)),
         "20 and 40 HU more noise": copies(voxels + random.normal(0, sd, voxels.shape) for sd in (20, 40)),
         "1.8 × 1.8 × 10 mm voxels": copies([coarse], 2 * spacing),
+        **{f"{pixel} mm pixels": blurred(pixel) for pixel in (2.3, 3.0)},
         "own generator": ((made.image, made.truth) for made in own),
     }
     target = {"phantoms": "target", **{heading: str(limit) for heading, limit in TARGETS.values()}}

@@ -22,11 +22,14 @@ class Support:
         self._blur = blur = _BLUR * coarseness(stack.step)
         shifts = np.array([face.shift_to(other) for other in faces.values()])
         self._shifts = _robust_line(np.array(list(faces)), shifts, len(stack.voxels)) @ [1, 1j]
-        rows, columns = np.indices(stack.voxels.shape[1:]).reshape(2, -1)
         reach = np.abs(self._shifts).max() + face.thickness + 2 * blur
-        local, inward = face.local(columns * stack.step.real + 1j * rows * stack.step.imag, reach)
+        y, x = (np.arange(size) for size in stack.voxels.shape[1:])
+        y = y[_within(y * stack.step.imag, face.points.imag, reach), None]
+        x = x[_within(x * stack.step.real, face.points.real, reach)]
+        local, inward = face.local((x * stack.step.real + 1j * y * stack.step.imag).ravel(), reach)
         near = (np.abs(local.imag) < blur) & (local.real > face.thickness + blur - reach)
-        self._pixels, self._depths, self._inward = np.flatnonzero(near), local.real[near], inward[near]
+        self._pixels = (y * stack.voxels.shape[2] + x).ravel()[near]
+        self._depths, self._inward = local.real[near], inward[near]
 
     def remove(self, pixels: np.ndarray, index: int) -> None:
         """Turn it into air in one whole slice, leaving the partial volume of what touches it."""
@@ -72,6 +75,10 @@ def _agreed(
             else:
                 groups.append({index: face})
     return [Support(group, stack) for group in groups if len(group) > 0.25 * len(tried)]
+
+
+def _within(places: np.ndarray, others: np.ndarray, reach: float) -> np.ndarray:
+    return (places > others.min() - reach) & (places < others.max() + reach)
 
 
 def _robust_line(slices: np.ndarray, shifts: np.ndarray, count: int) -> np.ndarray:
