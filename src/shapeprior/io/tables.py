@@ -5,6 +5,9 @@ import io
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +16,7 @@ from shapeprior.errors import InputError
 from shapeprior.io.atomic import PathLike, atomic_path
 from shapeprior.io.damage import reading
 
+_FRACTIONS, _INTEGERS = (float, np.floating), (int, np.integer)
 # Text that a spreadsheet would run. Apostrophes are included so that escaping can be undone.
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 _MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
@@ -38,23 +42,37 @@ def write_table(
     if columns is None:
         rows = list(rows)
         columns = list(dict.fromkeys(column for row in rows for column in row))
+    _write(path, columns, ([_cell(row.get(column), digits) for column in columns] for row in rows))
+
+
+def write_columns(path: PathLike, columns: Mapping[str, Iterable[object]], digits: int | None = 8) -> None:
+    """As `write_table`, for a long table that is held by column."""
+    cells = (map(_cell, values, repeat(digits)) for values in columns.values())
+    _write(path, list(columns), zip(*cells, strict=True))
+
+
+def _write(path: PathLike, columns: Sequence[str], records: Iterable[Sequence[str]]) -> None:
     with (
         atomic_path(path) as temporary,
         temporary.open("w", encoding="utf-8", errors="replace", newline="") as file,
     ):
         writer = csv.writer(file)
-        writer.writerow(_cell(column, digits) for column in columns)
-        writer.writerows([_cell(row.get(column), digits) for column in columns] for row in rows)
+        writer.writerow(map(_escaped, columns))
+        writer.writerows(records)
 
 
 def _cell(value: object, digits: int | None) -> str:
-    if isinstance(value, float | np.floating):
+    if isinstance(value, _FRACTIONS):
         if math.isnan(value):
             return ""
         return str(value) if digits is None else f"{value + 0.0:.{digits}g}"
-    if isinstance(value, int | np.integer):
+    if isinstance(value, _INTEGERS):
         return str(value)
-    text = "" if value is None else str(value)
+    return "" if value is None else _escaped(str(value))
+
+
+@lru_cache(maxsize=2**14)
+def _escaped(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
@@ -68,13 +86,8 @@ class Row(dict[str, str]):
 
     def number(self, column: str) -> float:
         """A cell's number, by the table's own decimal mark. An empty cell is refused."""
-        text = self[column]
-        if self.decimal_mark and "_" not in text and not (self.decimal_mark == "," and "." in text):
-            try:
-                return float(text.replace(self.decimal_mark, "."))
-            except ValueError:
-                pass
-        return self._untidy_number(column)
+        tidy = tidy_numbers([self[column]], self.decimal_mark)
+        return self._untidy_number(column) if tidy is None else tidy[0]
 
     def _untidy_number(self, column: str) -> float:
         place = f"{self.path}, line {self.line}: {column} is {self[column]!r}"
@@ -89,9 +102,46 @@ class Row(dict[str, str]):
             raise InputError(f"{place}; write a number there") from None
 
 
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Text by column, named as in a `Row`, and the line of each row."""
+
+    path: Path
+    columns: dict[str, list[str]]
+    lines: list[int]
+    decimal_mark: str | None
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def row(self, index: int) -> Row:
+        row = Row({name: cells[index] for name, cells in self.columns.items()})
+        row.path, row.line, row.decimal_mark = self.path, self.lines[index], self.decimal_mark
+        return row
+
+
+def tidy_numbers(cells: Sequence[str], decimal_mark: str | None) -> list[float] | None:
+    """The cells' numbers, if all are written plainly with this mark."""
+    text = "".join(cells)
+    if not decimal_mark or "_" in text or (decimal_mark == "," and "." in text):
+        return None
+    try:
+        return list(map(float, cells if decimal_mark == "." else [cell.replace(",", ".") for cell in cells]))
+    except ValueError:
+        return None
+
+
 def read_table(
     path: PathLike, required: Sequence[str] = (), aliases: Mapping[str, str] | None = None
 ) -> list[Row]:
+    """The rows of `read_columns`."""
+    table = read_columns(path, required, aliases)
+    return list(map(table.row, range(len(table))))
+
+
+def read_columns(
+    path: PathLike, required: Sequence[str] = (), aliases: Mapping[str, str] | None = None
+) -> Table:
     """Read a table separated by commas, semicolons or tabs, without its titles and empty rows.
 
     The header is the first row that has all `required` columns, once other names for them have been
@@ -106,33 +156,33 @@ def read_table(
         delimiter, start, header = _header(text, required, aliases or {})
         records = _records(text, delimiter)
         titles = next(cells for line, cells in records if line == start)
-        rows = [_row(cells, header, path, line) for line, cells in records if cells != titles]
-    decimal_mark = _decimal_mark(rows, delimiter)
-    for row in rows:
-        row.decimal_mark = decimal_mark
-    return rows
+        # One flat list, since a list for each row would keep the garbage collector busy.
+        cells: list[str] = []
+        lines, width = [], len(header)
+        for line, record in records:
+            if record != titles:
+                cells += record if len(record) == width else _fitted(record, width, f"{path}, line {line}")
+                lines.append(line)
+    columns = {name: cells[place::width] for place, name in enumerate(header) if name}
+    return Table(path, columns, lines, _decimal_mark(columns.values(), delimiter))
 
 
-def _row(cells: list[str], header: list[str], path: Path, line: int) -> Row:
-    if len(cells) != len(header):
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"{path}, line {line}: {len(cells)} cells under {len(header)} column names; "
-                "put quotes around cells that contain the separator"
-            )
-        cells += [""] * (len(header) - len(cells))
-    row = Row(zip(header, cells, strict=False))
-    row.pop("", None)
-    row.path, row.line = path, line
-    return row
+def _fitted(cells: list[str], width: int, place: str) -> list[str]:
+    if any(cells[width:]):
+        raise InputError(
+            f"{place}: {len(cells)} cells under {width} column names; "
+            "put quotes around cells that contain the separator"
+        )
+    return (cells + [""] * width)[:width]
 
 
 def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not empty, by line."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     escaped = "'" in text
+    padded = not text.isascii() or any(mark in text for mark in ' \t"' if mark != delimiter)
     for record in reader:
-        cells = list(map(str.strip, record))
+        cells = list(map(str.strip, record)) if padded else record
         if escaped:
             cells = [cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in cells]
         if any(cells):
@@ -170,9 +220,9 @@ def _header(text: str, required: Sequence[str], aliases: Mapping[str, str]) -> t
     return delimiter, line, names
 
 
-def _decimal_mark(rows: list[Row], delimiter: str) -> str | None:
+def _decimal_mark(columns: Iterable[list[str]], delimiter: str) -> str | None:
     """The mark that the table's unambiguous numbers use, or else its delimiter's custom; None for both."""
-    cells = "\n".join(["", *("\n".join(row.values()) for row in rows), ""])
+    cells = "\n".join(["", *map("\n".join, columns), ""])
     marks = [mark for mark, number in _CLEAR_NUMBERS.items() if mark in cells and number.search(cells)]
     if not marks:
         return "," if delimiter == ";" else "."

@@ -4,15 +4,15 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
+from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
 
 from shapeprior.errors import InputError
-from shapeprior.io.landmarks.record import Record
-from shapeprior.io.tables import Row, read_table, write_table
+from shapeprior.io.landmarks.record import Record, numbered
+from shapeprior.io.tables import Table, read_columns, read_table, tidy_numbers, write_columns
 from shapeprior.shapes.specimens import Specimens, some
 
 _ALIASES = {
@@ -27,128 +27,125 @@ _BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?"}
 
 def read(path: Path) -> list[Record]:
     """Any other column that is constant within each specimen becomes a trait."""
-    rows: list[Row] = []
     try:
-        rows = read_table(path, ("x", "y"), _ALIASES)
+        table = read_columns(path, ("x", "y"), _ALIASES)
     except InputError as error:
-        with suppress(InputError):
-            rows = read_table(path, ("x1", "y1"), _ALIASES)
-        if not rows:
-            raise error
-        return _by_specimen(rows)
-    return _by_point(rows, path.stem) if rows else []
+        try:
+            table = read_columns(path, ("x1", "y1"), _ALIASES)
+        except InputError:
+            raise error from None
+        return _by_specimen(table)
+    return _by_point(table)
 
 
-def _by_point(rows: list[Row], only_name: str) -> list[Record]:
-    key = _name_column(rows[0])
-    axes = "xyz" if any(row.get("z") for row in rows) else "xy"
-    points = np.column_stack([_numbers(rows, axis, key) for axis in axes])
+def _by_point(table: Table) -> list[Record]:
+    key, columns = _name_column(table), table.columns
+    axes = "xyz" if any(columns.get("z", ())) else "xy"
+    points = np.column_stack([_numbers(table, axis, key) for axis in axes])
     places: dict[str, list[int]] = defaultdict(list)
-    name = only_name
-    for index, row in enumerate(rows):
-        if key and not (name := row[key] or (name if index else "")):
-            raise InputError(f"line {row.line} names no {key}; fill it in")
+    name = ""
+    for index, own_name in enumerate(columns[key] if key else [table.path.stem] * len(table)):
+        if not (name := own_name or name):
+            raise InputError(f"line {table.lines[index]} names no {key}; fill it in")
         places[name].append(index)
-    firsts = [rows[own[0]] for own in places.values()]
     constant = [
         column
-        for column in rows[0]
+        for column, cells in columns.items()
         if column not in (key, "landmark", *"xyz")
-        and all(rows[i][column] in (rows[own[0]][column], "") for own in places.values() for i in own)
+        and all({cells[index] for index in own} <= {cells[own[0]], ""} for own in places.values())
     ]
-    landmarks = [row["landmark"] for row in rows] if "landmark" in rows[0] else []
-    if landmarks and all(re.fullmatch(r"\d+[.,]0+", name) for name in set(landmarks)):
+    traits = _traits(table, [own[0] for own in places.values()], constant)
+    landmarks = columns.get("landmark", [])
+    if all(re.fullmatch(r"\d+[.,]0+", name) for name in set(landmarks)):
         landmarks = [name.rstrip("0")[:-1] for name in landmarks]
     return [
-        Record(name, points[own], tuple(landmarks[i] for i in own) if landmarks else None, traits)
-        for (name, own), traits in zip(places.items(), _traits(firsts, constant), strict=True)
+        Record(name, points[own], tuple([landmarks[i] for i in own]) if landmarks else None, own_traits)
+        for (name, own), own_traits in zip(places.items(), traits, strict=True)
     ]
 
 
-def _by_specimen(rows: list[Row]) -> list[Record]:
-    key = _name_column(rows[0])
-    matches = (re.fullmatch(r"([xyz])[._]?(\d{1,9})", column) for column in rows[0])
+def _by_specimen(table: Table) -> list[Record]:
+    key = _name_column(table)
+    matches = (re.fullmatch(r"([xyz])[._]?(\d{1,9})", column) for column in table.columns)
     columns = {(int(match[2]), match[1]): match[0] for match in matches if match}
     numbers, axes = (sorted(set(part)) for part in zip(*columns, strict=True))
     if lacking := [f"{axis}{n}" for n in numbers for axis in axes if (n, axis) not in columns]:
         raise InputError(f"it has no column {some(lacking)}; give each landmark all its coordinates")
-    points = np.array([[_numbers(rows, columns[n, axis], key) for axis in axes] for n in numbers])
-    traits = _traits(rows, [column for column in rows[0] if column not in {key, *columns.values()}])
-    return [
-        Record(row[key] if key else str(i + 1), points[..., i], tuple(map(str, numbers)), traits[i])
-        for i, row in enumerate(rows)
-    ]
+    points = np.array([[_numbers(table, columns[n, axis], key) for axis in axes] for n in numbers])
+    taken, landmarks = {key, *columns.values()}, tuple(map(str, numbers))
+    traits = _traits(table, range(len(table)), [column for column in table.columns if column not in taken])
+    names = table.columns[key] if key else numbered(len(table))
+    return [Record(name, points[..., i], landmarks, traits[i]) for i, name in enumerate(names)]
 
 
-def _name_column(row: Row) -> str | None:
-    return next((column for column in _NAME_COLUMNS if column in row), None)
+def _name_column(table: Table) -> str | None:
+    return next((column for column in _NAME_COLUMNS if column in table.columns), None)
 
 
-def _numbers(rows: Sequence[Row], column: str, key: str | None = None) -> list[float]:
-    numbers = []
-    for row in rows:
+def _numbers(table: Table, column: str, key: str | None = None) -> list[float]:
+    """NaN for a blank. An error names the specimen by the column `key`."""
+    cells = table.columns[column]
+    if (numbers := tidy_numbers(cells, table.decimal_mark)) is not None:
+        return numbers
+    numbers, alone = [], replace(table, columns={column: cells})
+    for index, cell in enumerate(cells):
         try:
-            numbers.append(row.number(column))
+            numbers.append(math.nan if cell.lower() in _BLANK else alone.row(index).number(column))
         except InputError as error:
-            if row[column].lower() not in _BLANK:
-                raise InputError(f"{error} (specimen {row[key]})" if key else str(error)) from None
-            numbers.append(math.nan)
+            raise InputError(f"{error} (specimen {table.columns[key][index]})" if key else error) from None
     return numbers
 
 
-def _traits(rows: Sequence[Row], columns: Sequence[str]) -> list[dict[str, str | float]]:
-    """Each row's values: numbers where a whole column is, and "" for none."""
-    traits: list[dict[str, str | float]] = [{} for _ in rows]
-    for column in columns:
-        values: Sequence[str | float]
+def _traits(table: Table, rows: Sequence[int], columns: Sequence[str]) -> list[dict[str, str | float]]:
+    """These rows' values: numbers where a whole column is, and "" for none."""
+    chosen = {column: [table.columns[column][row] for row in rows] for column in columns}
+    table = replace(table, columns=chosen, lines=[table.lines[row] for row in rows])
+    values: dict[str, list[str | float]] = {}
+    for column, cells in chosen.items():
         try:
-            values = [number if math.isfinite(number) else "" for number in _numbers(rows, column)]
+            values[column] = [number if math.isfinite(number) else "" for number in _numbers(table, column)]
         except InputError:
-            values = ["" if row[column] == "NA" else row[column] for row in rows]
-        for own, value in zip(traits, values, strict=True):
-            own[column] = value
-    return traits
+            values[column] = ["" if cell == "NA" else cell for cell in cells]
+    return [{column: values[column][row] for column in columns} for row in range(len(rows))]
 
 
 def with_traits(specimens: Specimens, path: Path) -> Specimens:
     """Add the columns of a table that has a row for each specimen, matched by name."""
-    rows = read_table(path, aliases=_ALIASES)
-    if rows and _name_column(rows[0]) is None:
-        rows = read_table(path, ("specimen",), _ALIASES | dict.fromkeys(_NAME_COLUMNS, "specimen"))
-    key = _name_column(rows[0]) if rows else None
-    by_name: dict[str, Row] = {}
-    for row in rows:
-        if by_name.setdefault(row[key or ""], row) != row:
-            raise InputError(f"{path}, line {row.line}: {row[key or '']} has a row already; keep one")
-    if unlisted := [name for name in specimens.names if name not in by_name]:
+    table = read_columns(path, aliases=_ALIASES)
+    if _name_column(table) is None:
+        table = read_columns(path, ("specimen",), _ALIASES | dict.fromkeys(_NAME_COLUMNS, "specimen"))
+    key = _name_column(table) or "specimen"
+    rows: dict[str, int] = {}
+    for row, name in enumerate(table.columns[key]):
+        if table.row(rows.setdefault(name, row)) != table.row(row):
+            raise InputError(f"{path}, line {table.lines[row]}: {name} has a row already; keep one")
+    if unlisted := [name for name in specimens.names if name not in rows]:
         raise InputError(
             f"{path} has no row for specimen {some(unlisted)}; add one, with cells empty if need be"
         )
-    columns = [column for column in rows[0] if column != key]
-    values = _traits([by_name[name] for name in specimens.names], columns)
+    columns = [column for column in table.columns if column != key]
+    values = _traits(table, [rows[name] for name in specimens.names], columns)
     added = {column: tuple(own[column] for own in values) for column in columns}
     return replace(specimens, traits={**specimens.traits, **added})
 
 
 def write(path: Path, specimens: Specimens, digits: int | None = None) -> None:
     """A row for each point. A contour's or mesh's cells go into a table beside it."""
-    axes = "xyz"[: specimens.ndim]
 
-    def rows() -> Iterator[dict[str, object]]:
-        for index, name in enumerate(specimens.names):
-            traits = {column: values[index] for column, values in specimens.traits.items()}
-            for landmark, point in zip(specimens.landmarks, specimens.points[index].tolist(), strict=True):
-                yield {
-                    "specimen": name,
-                    "landmark": landmark,
-                    **dict(zip(axes, point, strict=True)),
-                    **traits,
-                }
+    def for_each_point(values: Sequence[object]) -> Iterator[object]:
+        return chain.from_iterable(repeat(value, len(specimens.landmarks)) for value in values)
 
-    write_table(path, rows(), ["specimen", "landmark", *axes, *specimens.traits], digits)
+    coordinates = specimens.points.reshape(-1, specimens.ndim).T.tolist()
+    columns = {
+        "specimen": for_each_point(specimens.names),
+        "landmark": specimens.landmarks * len(specimens),
+        **dict(zip("xyz", coordinates, strict=False)),
+        **{column: for_each_point(values) for column, values in specimens.traits.items()},
+    }
+    write_columns(path, columns, digits)
     if specimens.cells is not None:
-        corners = np.array(specimens.landmarks)[specimens.cells].tolist()
-        write_table(_cells_path(path), (dict(zip("abc", cell, strict=False)) for cell in corners))
+        corners = np.array(specimens.landmarks)[specimens.cells.T].tolist()
+        write_columns(_cells_path(path), dict(zip("abc", corners, strict=False)))
 
 
 def read_cells(path: Path, specimens: Specimens) -> np.ndarray | None:
