@@ -7,6 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from shapeprior.cli.console import Seed
+from shapeprior.evidence.registry import EVIDENCE_KINDS
+from shapeprior.shapes.registry import SHAPE_MODELS
 
 
 def _named(choices: str) -> Any:
@@ -15,8 +17,8 @@ def _named(choices: str) -> Any:
 
 def _options(
     seed: Seed = 0,
-    shape: Annotated[str, _named("level-set, kendall or dictionary.")] = "level-set",
-    evidence: Annotated[str, _named("learned, gaussian, entropy, chan-vese or binary-mean.")] = "learned",
+    shape: Annotated[str, _named(f"{', '.join(SHAPE_MODELS)}.")] = "level-set",
+    evidence: Annotated[str, _named(f"{', '.join(EVIDENCE_KINDS)}.")] = "learned",
     region: Annotated[str, _named("band, or intelligent, which stops short of neighbours.")] = "band",
     band: Annotated[
         float | None, typer.Option(metavar="MM", help="How far the region of interest reaches outward.")

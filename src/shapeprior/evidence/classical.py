@@ -20,7 +20,6 @@ NOISE_MARGIN = 2.0
 FOREIGN = 0.5
 LEAST_VARIANCE = 0.01
 """No class is taken to be more even than this share of the region's variance."""
-_SUREST = 30.0
 
 
 class RegionStatistics(Observation):
@@ -31,11 +30,11 @@ class RegionStatistics(Observation):
     shape, are given the background's median, as Hansen (15.2) did for air.
     """
 
-    shape_trust: ClassVar[float] = 4.0
+    shape_trust: ClassVar[float] = 0.8
 
     def __init__(self, scene: Scene, voxels: np.ndarray, occupancy: np.ndarray) -> None:
         self.scene, self.occupancy, self.classes = scene, occupancy, occupancy.argmax(1)
-        raw = self._raw(voxels)
+        raw = self._raw(voxels).astype(float)
         medians = np.zeros((occupancy.shape[1], raw.shape[1]))
         for number in (present := np.unique(self.classes)):
             medians[number] = _median(raw[self.classes == number])
@@ -60,9 +59,7 @@ class RegionStatistics(Observation):
         """The (voxels, 1 + labels) log densities of standardised values, up to a constant for each voxel."""
 
     def log_probabilities(self, voxels: np.ndarray) -> np.ndarray:
-        densities = self.log_densities(self.values_at(voxels))
-        densities = np.maximum(densities - densities.max(1, keepdims=True), -_SUREST)
-        return np.log(softmax(densities.astype(np.float32)))
+        return np.log(softmax(np.ascontiguousarray(self.log_densities(self.values_at(voxels)), np.float32)))
 
     def support(self, voxels: np.ndarray, occupancy: np.ndarray) -> np.ndarray:
         """Each label's contrast with the background; next to none where it is empty."""
@@ -82,7 +79,7 @@ class RegionStatistics(Observation):
         return np.where(foreign, self._background, raw.clip(*self._range))
 
     def _raw(self, voxels: np.ndarray) -> np.ndarray:
-        return self.scene.image.voxels[(slice(None), *voxels.T)].T.astype(float)
+        return self.scene.image.voxels[(slice(None), *voxels.T)].T
 
 
 def _median(values: np.ndarray) -> np.ndarray:

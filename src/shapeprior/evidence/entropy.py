@@ -29,8 +29,10 @@ class Entropy(RegionStatistics):
         return float(energy / self.values.size), gradient / self.values.size
 
     def log_densities(self, values: np.ndarray) -> np.ndarray:
-        tables = (_log_densities(_counts(bins, self.occupancy)) for bins in self._bins)
-        return np.sum([table[bins] for table, bins in zip(tables, _binned(values), strict=True)], 0)
+        total = np.zeros((len(values), self.occupancy.shape[1]), np.float32)
+        for own, wanted in zip(self._bins, _binned(values), strict=True):
+            total += _log_densities(_counts(own, self.occupancy)).astype(np.float32).take(wanted, 0)
+        return total
 
     @cached_property
     def _bins(self) -> np.ndarray:

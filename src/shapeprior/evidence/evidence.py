@@ -66,8 +66,8 @@ class Observation(ABC):
     Occupancies and probabilities are (voxels, 1 + labels), with background first.
     """
 
-    shape_trust: ClassVar[float] = 1.0
-    """How much the fitted shape counts beside `log_probabilities`, relative to learned evidence."""
+    shape_trust: ClassVar[float] = 0.2
+    """What a voxel's depth in the fitted shape adds to `log_probabilities` in refining."""
 
     @abstractmethod
     def energy(self, occupancy: np.ndarray) -> tuple[float, np.ndarray]:

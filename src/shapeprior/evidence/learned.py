@@ -166,8 +166,6 @@ class _Opinion(Observation):
     voxels: np.ndarray
     rough: bool
 
-    shape_trust: ClassVar[float] = 0.5
-
     def energy(self, occupancy: np.ndarray) -> tuple[float, np.ndarray]:
         return float(np.vdot(occupancy, self._costs)), self._costs
 

@@ -1,9 +1,14 @@
 """The kinds of evidence that `train` offers. Each loads when it is first asked for."""
 
+from __future__ import annotations
+
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 from shapeprior.errors import InputError
-from shapeprior.evidence.evidence import Evidence
+
+if TYPE_CHECKING:
+    from shapeprior.evidence.evidence import Evidence
 
 EVIDENCE_KINDS = {
     "learned": "shapeprior.evidence.learned:LearnedEvidence",

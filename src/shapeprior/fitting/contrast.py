@@ -36,6 +36,7 @@ HABIT = 0.3
 """The share of its score that a pose loses for lying far from where the training masks lay in their scans."""
 ODDNESS = 0.2
 """The share that it loses at the end of the range of turns, or of scales."""
+_RUN = 2048
 
 
 @storable("contrast-template")
@@ -183,22 +184,31 @@ class _Slopes:
         shape = (self.grid.shape[0], *(self.grid.shape + self.margin)[1:])
         length = int(np.prod(shape))
         count = max(1, SWEEP_BUDGET // (length * self.template.points.size * len(self.planes)))
-        scores = self._runs(rotations[:count], scales[:count], np.zeros((1, self.grid.ndim), int), length)
-        return scores.max(0).reshape(shape)[tuple(map(slice, self.grid.shape))]
+        # In runs that stay in the processor's cache. The last one ends with the array.
+        run = min(length, _RUN)
+        firsts = np.minimum(np.arange(0, length, run), length - run)
+        scores, best = self._runs(rotations[:count], scales[:count], firsts, run).max(0), np.empty(length)
+        best[: length - run], best[-run:] = scores[: length - run], scores[-run:]
+        return best.reshape(shape)[tuple(map(slice, self.grid.shape))]
 
     def scores(self, rotations: np.ndarray, scales: np.ndarray, places: np.ndarray) -> np.ndarray:
         """The (trials, places) scores, from 0 to 1."""
-        return self._runs(rotations, scales, self.grid.to_index(places).round().astype(int), 1)
+        return self._runs(
+            rotations, scales, self.grid.to_index(places).round().astype(int) @ self._strides, 1
+        )
 
     def _runs(self, rotations: np.ndarray, scales: np.ndarray, firsts: np.ndarray, length: int) -> np.ndarray:
-        template, grid = self.template, self.grid
-        strides = np.cumprod([1, *(grid.shape + self.margin)[:0:-1]])[::-1]
+        template, grid, strides = self.template, self.grid, self._strides
         to_index = np.linalg.inv(grid.axes) @ rotations
         steps = (template.points @ to_index.mT * scales[:, np.newaxis, np.newaxis]).round().astype(int)
         normals = (template.normals @ (grid.direction.T @ rotations).mT).astype(np.float32)
         offsets = steps.clip(-self.margin, self.margin) @ strides
-        starts = firsts @ strides + (self.margin[0] + 1) * strides[0]
+        starts = firsts + (self.margin[0] + 1) * strides[0]
         return _agreement(self.planes, starts, length, offsets, normals, template.ends)
+
+    @cached_property
+    def _strides(self) -> np.ndarray:
+        return np.cumprod([1, *(self.grid.shape + self.margin)[:0:-1]])[::-1]
 
 
 @kernel
@@ -212,7 +222,7 @@ def _agreement(
 ) -> np.ndarray:
     """For each trial, and `length` voxels from each start: the mean over points of their border's slope."""
     scores = np.zeros((len(offsets), len(starts) * length), np.float32)
-    total = np.empty(length, np.float32)
+    total, last = np.empty(length, np.float32), planes.shape[1] - 1
     for trial in range(len(offsets)):
         for run in range(len(starts)):
             result = scores[trial, run * length : (run + 1) * length]
@@ -221,10 +231,14 @@ def _agreement(
                     total[:] = 0
                     for point in range(ends[border - 1] if border else 0, ends[border]):
                         first = np.uint64(starts[run] + offsets[trial, point])
-                        for axis in range(planes.shape[1]):
-                            weight = normals[trial, point, axis]
-                            for i in range(np.uint64(length)):
-                                total[i] += weight * planes[channel, axis, first + i]
+                        x, y = normals[trial, point, 0], normals[trial, point, 1]
+                        z = normals[trial, point, last] if last == 2 else np.float32(0)
+                        for i in range(np.uint64(length)):
+                            total[i] += (
+                                x * planes[channel, 0, first + i]
+                                + y * planes[channel, 1, first + i]
+                                + z * planes[channel, last, first + i]
+                            )
                     for i in range(length):
                         result[i] += abs(total[i])
     return scores / np.float32(offsets.shape[1] * len(planes))

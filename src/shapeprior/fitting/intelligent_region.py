@@ -11,7 +11,7 @@ from shapeprior.fitting.placement import Placement
 from shapeprior.fitting.region import Band, Region
 from shapeprior.geometry.boundary import contour_lines
 from shapeprior.geometry.cheapest_path import cheapest_path
-from shapeprior.geometry.curves import profiles, resampled, signed_area, smoothed, unit
+from shapeprior.geometry.curves import evenly_spaced, profiles, savitzky_golay, signed_area, unit
 from shapeprior.geometry.sampling import box_around
 
 _DEPTHS = 12
@@ -50,7 +50,7 @@ class IntelligentBand(Region):
         starts, widths = [], []
         for line in contour_lines(mask):
             loop = (line + [each.start for each in box]) * grid.spacing @ [1, 1j]
-            loop = resampled(smoothed(loop, 7), 2 * scene.voxel)[:-1]
+            loop = evenly_spaced(savitzky_golay(loop, 7), 2 * scene.voxel)[:-1]
             normals = unit(np.roll(loop, -1) - np.roll(loop, 1)) * -1j * np.sign(signed_area(loop))
             # Around a hole, the loop's own outside is the object.
             probes = np.array([(loop + side * scene.voxel * normals).view(float) for side in (1, -1)])

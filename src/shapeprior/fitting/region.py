@@ -15,6 +15,8 @@ from shapeprior.geometry.sampling import box_around
 _TRUE = 0.75
 """The share of their reach within which a model's distances are true."""
 _MOST_TRIES = 40
+_IRRATIONAL = {2: 1.32471795724, 3: 1.22074408461}
+"""The roots of x^(d + 1) = x + 1, whose powers are far from all ratios of small numbers."""
 
 
 class Region(ABC):
@@ -39,21 +41,19 @@ class Band(Region):
         grid, scale = scene.grid, placement.pose.scale
         box = box_around(grid, placement.corners(), max(self.outside - self.reach, 0) * scale / grid.spacing)
         low, size = np.array([(part.start, part.stop - part.start) for part in box]).T
-        found: list[np.ndarray] = []
-        tried, total = 0, int(size.prod())
-        # A step coprime to the count visits every voxel once, and any first part of the visit is even.
-        step = next(
-            step for step in range(int(total * 0.381966) + 1, 2 * total + 2) if np.gcd(step, total) == 1
-        )
-        while tried < total and (count := sum(len(each) for each in found)) < 0.9 * self.samples:
-            more = int((self.samples - count) * tried / max(count, 0.05 * tried)) if tried else self.samples
-            visits = np.arange(tried, min(tried + more + 1, total)) * step % total
-            voxels = np.column_stack(np.unravel_index(np.sort(visits), size)) + low
-            found.append(voxels[self._holds(placement, grid.to_world(voxels))])
-            tried += len(visits)
-            if tried > _MOST_TRIES * self.samples:
-                break
-        return np.concatenate(found)
+
+        def held(numbers: np.ndarray) -> np.ndarray:
+            voxels = np.column_stack(np.unravel_index(np.sort(numbers), size)) + low
+            return voxels[self._holds(placement, grid.to_world(voxels))]
+
+        if size.prod() > self.samples:
+            found = held(_scattered(size, 0, self.samples))
+            needed = self.samples * min(self.samples / max(len(found), 1), _MOST_TRIES)
+            if needed <= self.samples:
+                return found
+            if needed < size.prod():
+                return np.concatenate([found, held(_scattered(size, self.samples, int(needed) + 1))])
+        return held(np.arange(size.prod()))
 
     def _holds(self, placement: Placement, points: np.ndarray) -> np.ndarray:
         distances = placement.distances(points) / placement.pose.scale
@@ -81,3 +81,11 @@ class AroundParts(Region):
             region.voxels(scene, part) for region, part in parts if len(part.absent) < part.shape.label_count
         ]
         return np.concatenate([np.zeros((0, scene.grid.ndim), int), *found])
+
+
+def _scattered(size: np.ndarray, first: int, stop: int) -> np.ndarray:
+    """Flat indices into a box, from a sequence that covers it evenly wherever it stops."""
+    steps = _IRRATIONAL[len(size)] ** -np.arange(1, 1 + len(size))
+    places = np.outer(steps, np.arange(first, stop)) + 0.5
+    places -= np.floor(places)
+    return np.ravel_multi_index(tuple((places * size[:, np.newaxis]).astype(int)), size)

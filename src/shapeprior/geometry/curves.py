@@ -123,6 +123,3 @@ def _coverage(x: np.ndarray, y: np.ndarray, weight: float, rows: int, columns: i
             total += cover[row, column]
             cover[row, column] = min(total, 1.0) if total > 1e-4 else 0.0
     return cover[:, :columns]
-
-
-resampled, smoothed = evenly_spaced, savitzky_golay

@@ -73,7 +73,8 @@ class LabelMap:
     def values(self) -> tuple[int, ...]:
         """The labels that occur, ascending, without background."""
         flat = self.voxels.ravel(order="K")
-        return tuple(np.unique(flat[flat != 0]).tolist())
+        run_starts = np.append(flat[0], flat[1:][flat[1:] != flat[:-1]])
+        return tuple(np.unique(run_starts[run_starts != 0]).tolist())
 
     def __repr__(self) -> str:
         return f"LabelMap({self.grid}, labels {list(self.values)})"

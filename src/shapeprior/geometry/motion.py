@@ -1,6 +1,7 @@
 """Small changes of pose as a vector: turn (1 or 3), log scale, shift (2 or 3)."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -28,17 +29,17 @@ def undo_motion(
     """`pose_of(motion).to_model(points)`, and the exact pullback of a gradient there to `motion`."""
     pose = pose_of(motion)
     moved = pose.to_model(points)
-    generators = _GENERATORS[pose.ndim]
+    return moved, partial(pull_to_motion, motion, pose, moved)
 
-    def pullback(gradient: np.ndarray) -> np.ndarray:
-        moment = gradient.T @ moved
-        torque = (generators * moment).sum((1, 2))
-        if pose.ndim == 3:
-            torque = torque @ _right_jacobian(motion[:3])
-        force = pose.rotation @ (np.ones(len(gradient)) @ gradient) / pose.scale
-        return -np.concatenate([torque, [np.trace(moment)], force])
 
-    return moved, pullback
+def pull_to_motion(motion: np.ndarray, pose: Pose, moved: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """From a gradient at points `moved` by undoing a motion, whose `pose` is given, to the motion."""
+    moment = gradient.T @ moved
+    torque = _GENERATORS[pose.ndim].reshape(-1, moment.size) @ moment.ravel()
+    if pose.ndim == 3:
+        torque = torque @ _right_jacobian(motion[:3])
+    force = pose.rotation @ (np.ones(len(gradient)) @ gradient) / pose.scale
+    return -np.concatenate([torque, [moment.trace()], force])
 
 
 def motion_jacobian(points: np.ndarray, slopes: np.ndarray) -> np.ndarray:

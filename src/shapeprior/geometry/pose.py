@@ -22,8 +22,8 @@ def rotation_matrix(turn: np.ndarray) -> np.ndarray:
     turn = np.asarray(turn, float)
     ndim = 2 if turn.shape[-1] == 1 else 3
     skew = (turn @ _GENERATORS[ndim].reshape(-1, ndim * ndim)).reshape(*turn.shape[:-1], ndim, ndim)
-    angle = np.sqrt((turn**2).sum(-1))[..., np.newaxis, np.newaxis] + 1e-20
-    return np.eye(ndim) + np.sin(angle) / angle * skew + 2 * (np.sin(angle / 2) / angle) ** 2 * skew @ skew
+    angle = np.sqrt(np.vecdot(turn, turn))[..., np.newaxis, np.newaxis] + 1e-20
+    return _IDENTITY[ndim] + np.sin(angle) / angle * skew + 2 * (np.sin(angle / 2) / angle) ** 2 * skew @ skew
 
 
 def rotation_vector(rotation: np.ndarray) -> np.ndarray:
@@ -43,6 +43,7 @@ def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
 
 
 _GENERATORS = {ndim: rotation_generators(ndim) for ndim in (2, 3)}
+_IDENTITY = {ndim: np.eye(ndim) for ndim in (2, 3)}
 
 
 @storable("pose")

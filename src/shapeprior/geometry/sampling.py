@@ -99,6 +99,11 @@ def _slope(
     steps, fractions = _cells(shape, to_index, points)
     result, ndim = np.zeros(points.shape), points.shape[1]
     for n in range(len(points)):
+        pulled = False
+        for k in range(np.uint64(rows.shape[1])):
+            pulled |= weights[n, k] != 0
+        if not pulled:
+            continue
         u, v, w = fractions[0, n], fractions[1, n], fractions[2, n]
         a, along_x, along_y, along_z = np.uint64(steps[3, n]), 0.0, 0.0, 0.0
         for _ in range(ndim - 1):

@@ -7,17 +7,13 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from shapeprior.compiled import in_threads
 from shapeprior.evidence.evidence import Example
-from shapeprior.fitting.refinement import label_logits, strongest
 from shapeprior.geometry.image import Image
+from shapeprior.segmenter.rehearsal import Rehearsal
 from shapeprior.segmenter.result import Quality
 from shapeprior.segmenter.search import Finding, Search
-from shapeprior.segmenter.signs import Signs, overlap
+from shapeprior.segmenter.signs import Signs
 from shapeprior.storable import storable
-
-REHEARSALS = 6
-_REHEARSED_VOXELS = 2_000_000
 
 
 @storable("doubt")
@@ -31,15 +27,13 @@ class Doubt:
     """The part of the loss on new scans that no sign shows. It falls with the number of cases."""
 
     @classmethod
-    def learn(cls, search: Search, examples: Sequence[Example], rng: np.random.Generator) -> Doubt:
-        if not examples:
+    def learn(cls, rehearsals: Sequence[Rehearsal], examples: Sequence[Example]) -> Doubt:
+        if not rehearsals:
             return cls()
-        count = np.clip(_REHEARSED_VOXELS // examples[0].labels.voxels.size, 2, REHEARSALS)
-        chosen = [examples[index] for index in rng.permutation(len(examples))[:count]]
-        signs, losses = zip(*in_threads(lambda example: _rehearsed(search, example), chosen), strict=True)
-        *measures, _ = np.mean([astuple(each) for each in signs], 0).tolist()
+        *measures, _ = np.mean([astuple(each.signs) for each in rehearsals], 0).tolist()
         usual = Signs(*measures, min(len(example.labels.values) for example in examples))  # type: ignore[call-arg]
-        return cls(usual, float(np.mean(losses)), 0.4 * usual.unsureness / len(examples) ** 0.5)
+        loss = 1 - float(np.mean([each.dice for each in rehearsals]))
+        return cls(usual, loss, 0.4 * usual.unsureness / len(examples) ** 0.5)
 
     def quality(
         self, search: Search, finding: Finding, logits: Image, shape_labels: np.ndarray, refined: bool
@@ -104,22 +98,3 @@ def _implausible(finding: Finding, signs: Signs, loss: float) -> list[str]:
         "the expected Dice is low": loss > 0.35,
     }
     return [reason for reason, holds in reasons.items() if holds]
-
-
-def _rehearsed(search: Search, example: Example) -> tuple[Signs, float]:
-    """Segment a training scan like any other: its signs, and the Dice that was lost."""
-    finding = search.find(example.scene.scan)
-    logits, shape_labels = label_logits(finding.scene, finding.placement, finding.observation)
-    truth, found = example.labels, strongest(logits.voxels)
-    # Compared at the voxels of the truth, whose box holds all of the object.
-    first, last = logits.grid.to_index(truth.grid.corners()[[0, -1]])
-    rows = [
-        np.linspace(*ends).round().astype(int) for ends in zip(first, last, truth.grid.shape, strict=True)
-    ]
-    found = np.pad(found, 1)[
-        np.ix_(*(row.clip(-1, size) + 1 for row, size in zip(rows, found.shape, strict=True)))
-    ]
-    known = ... if truth.known is None else truth.known
-    return Signs.of(finding.scene, logits, shape_labels, finding.score), 1 - overlap(
-        truth.voxels[known], found[known]
-    )

@@ -72,8 +72,8 @@ class TrainingOptions:
         if self.groups and self.coupling == "joint":
             raise InputError("with --coupling joint all labels share one model already; leave out --group")
 
-    def settled(self, values: Sequence[int], ndim: int) -> TrainingOptions:
-        """With the coupling chosen, after refusing what does not suit these labels and scans."""
+    def refuse_unsuited(self, values: Sequence[int], ndim: int) -> None:
+        """Raise for choices that do not suit these labels and scans."""
         if ndim == 2 and (self.slicewise or self.straighten):
             name = "slicewise" if self.slicewise else "straighten"
             raise InputError(f"the scans are 2D, and --{name} is for volumes; leave it out")
@@ -89,9 +89,20 @@ class TrainingOptions:
             raise InputError(
                 "coupling needs several objects, and these labels make one; leave out --coupling and --group"
             )
-        # Learned evidence corrects a joint model's errors as it refines, at half the cost of coupling.
-        coupled = several and (self.groups or not evidence_kind(self.evidence).needs_scans)
-        return replace(self, coupling=self.coupling or ("simultaneous" if coupled else "joint"))
+
+    def settled(self, touching: Sequence[tuple[int, ...]]) -> TrainingOptions:
+        """With the coupling chosen, given the sets of labels that touch each other.
+
+        Labels that touch keep their common border best in one model. Learned evidence corrects a joint
+        model's errors as it refines, at half the cost of coupling.
+        """
+        if self.coupling or self.groups:
+            return replace(self, coupling=self.coupling or "simultaneous")
+        if len(touching) == 1 or evidence_kind(self.evidence).needs_scans:
+            return replace(self, coupling="joint")
+        return replace(
+            self, coupling="simultaneous", groups=tuple(each for each in touching if len(each) > 1)
+        )
 
     @property
     def restraint(self) -> Restraint:

@@ -17,6 +17,7 @@ THICK = 2.5
 MOST_OBJECT_VOXELS = 600_000
 MOST_VOXELS_PER_RADIUS = 64
 SPECK = 0.03
+TOUCHING = 0.05
 
 
 def without_specks(mask: LabelMap) -> LabelMap:
@@ -118,3 +119,21 @@ def gaps_filled(labels: LabelMap) -> LabelMap:
         ~labels.known, labels.grid.spacing, return_distances=False, return_indices=True
     )
     return LabelMap(labels.grid, labels.voxels[tuple(nearest)], known=labels.known)
+
+
+def touching_labels(masks: Sequence[LabelMap], values: Sequence[int]) -> list[tuple[int, ...]]:
+    """The sets of `values` linked by common borders, each over `TOUCHING` of the shorter outline.
+
+    The masks hold their numbers, from 1.
+    """
+    classes = 1 + len(values)
+    borders = np.zeros((classes, classes))
+    for mask in masks[:3]:
+        for axis in range(mask.grid.ndim):
+            rows = np.moveaxis(mask.voxels, axis, 0)
+            changes = rows[1:] != rows[:-1]
+            np.add.at(borders, (rows[1:][changes], rows[:-1][changes]), 1 / mask.grid.spacing[axis])
+    borders = (borders + borders.T)[1:]
+    linked = borders[:, 1:] > TOUCHING * np.minimum.outer(borders.sum(1), borders.sum(1))
+    reached = np.linalg.matrix_power(linked | np.eye(len(values), dtype=bool), len(values))
+    return sorted({tuple(np.compress(row, values).tolist()) for row in reached})

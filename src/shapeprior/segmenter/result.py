@@ -1,9 +1,11 @@
 """What segmenting one scan yields."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from shapeprior.fitting import logits
 from shapeprior.geometry.grid import Box
 from shapeprior.geometry.image import LabelMap
 from shapeprior.geometry.pose import Pose
@@ -25,7 +27,7 @@ class Quality:
 class Segmentation:
     """Labels on the scan's own grid, and the fit behind them.
 
-    `coefficients` are in standard deviations. `box_probabilities` is (1 + labels, *box shape), with
+    `coefficients` are in standard deviations. `box_logits` is (1 + labels, *box shape), with
     background first and then `label_values` in order; outside `box`, all is background.
     """
 
@@ -35,7 +37,11 @@ class Segmentation:
     coefficients: np.ndarray
     quality: Quality
     box: Box
-    box_probabilities: np.ndarray
+    box_logits: np.ndarray
+
+    @cached_property
+    def box_probabilities(self) -> np.ndarray:
+        return logits.probabilities(self.box_logits)
 
     @property
     def probabilities(self) -> np.ndarray:

@@ -19,13 +19,13 @@ from shapeprior.storable import storable
 SAMPLES = 1500
 STEPS = 6
 REPEATS = (1, 3, 1)
-REGION_SAMPLES = 1500
+REGION_SAMPLES = 1200
 REGION_STEPS = 3
 """For each dimension."""
 REGION_REPEATS = {2: (1, 8, 3), 3: (1, 2, 1)}
 REGION_SOFT = (2.5, 1.5, 1.0)
-SOFT: tuple[float, ...] = (2.0, 2.0, 1.5)
-PART_SAMPLES = 450
+SOFT: tuple[float, ...] = (2.0, 1.5, 1.0)
+PART_SAMPLES = 300
 FOLLOW_SOFT = 1.5
 FOLLOW_STEPS = 4
 TRIAL_STEP = 1.4

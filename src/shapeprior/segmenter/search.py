@@ -32,7 +32,8 @@ CLOSE_RIVAL = 0.8
 class Finding:
     """A fitted shape, and the evidence in its frame at some `voxels` that have this `occupancy`.
 
-    `score` is the locator's, and `rival` the best share of that which any other place reached.
+    `score` and `located_scale` are the locator's, and `rival` is the best share of that score which any
+    other place reached.
     """
 
     scene: Scene
@@ -41,6 +42,7 @@ class Finding:
     voxels: np.ndarray
     occupancy: np.ndarray
     score: float = np.nan
+    located_scale: float = np.nan
     rival: float = 0.0
 
     def support(self) -> np.ndarray:
@@ -55,10 +57,14 @@ class Finding:
 @storable("search")
 @dataclass(frozen=True, eq=False)
 class Search:
+    """`size_factor` multiplies the scale of a located pose. `offsets` are added to the labels' logits."""
+
     shape: ShapeModel
     evidence: Evidence
     template: Template | ContrastTemplate
     schedule: Schedule
+    size_factor: float = 1.0
+    offsets: tuple[float, ...] = ()
 
     @property
     def frame(self) -> Frame:
@@ -81,7 +87,12 @@ class Search:
             for each in candidates
             if np.linalg.norm(each.pose.translation - best.pose.translation) > self.frame.radius
         ]
-        return replace(self._finding(scene, placement), score=best.score, rival=max(elsewhere, default=0.0))
+        return replace(
+            self._finding(scene, placement),
+            score=best.score,
+            located_scale=best.pose.scale,
+            rival=max(elsewhere, default=0.0),
+        )
 
     def follow(self, scan: Scan, placement: Placement) -> Finding:
         """Fit from the placement in a neighbouring slice."""
@@ -108,13 +119,13 @@ class Search:
             return [Candidate(start, np.nan)]
         else:
             found = self.template.locate(self.evidence.survey(scan), self.frame.upright(scan.grid))
-        return [replace(each, pose=self._midway(scan, each.pose)) for each in found]
+        return [replace(each, pose=self._adjusted(scan, each.pose)) for each in found]
 
-    def _midway(self, scan: Scan, pose: Pose) -> Pose:
+    def _adjusted(self, scan: Scan, pose: Pose) -> Pose:
         """An object that runs through the scan matches anywhere along its length, but is centred halfway."""
         through = self.frame.open_sides.all(1)
         index = np.where(through, (np.array(scan.grid.shape) - 1) / 2, scan.grid.to_index(pose.translation))
-        return replace(pose, translation=scan.grid.to_world(index)) if through.any() else pose
+        return Pose(pose.rotation, pose.scale * self.size_factor, scan.grid.to_world(index))
 
     def _tried(self, scan: Scan, pose: Pose, plan: Round) -> tuple[Scene, Placement]:
         placement = Placement.of_mean(self.shape, pose)

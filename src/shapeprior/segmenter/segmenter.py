@@ -10,7 +10,7 @@ import numpy as np
 
 from shapeprior.errors import InputError
 from shapeprior.evidence.scan import Scan
-from shapeprior.fitting.refinement import strongest
+from shapeprior.fitting.logits import strongest
 from shapeprior.geometry.frame import Frame
 from shapeprior.geometry.grid import Grid
 from shapeprior.geometry.image import Image, LabelMap
@@ -90,7 +90,7 @@ class Segmenter:
         values = np.array((0, *self.label_values))
         values = values.astype(np.result_type(*map(np.min_scalar_type, values)))
         labels = np.zeros_like(turned.voxels[0], values.dtype)
-        labels[found.box] = values[strongest(found.probabilities)]
+        labels[found.box] = values[strongest(found.logits)]
         return Segmentation(
             labels=LabelMap(image.grid, turn.undo(labels), self.label_names),
             label_values=self.label_values,
@@ -98,7 +98,7 @@ class Segmenter:
             coefficients=found.coefficients,
             quality=found.quality,
             box=turn.undo_box(found.box, turned.grid.shape),
-            box_probabilities=turn.undo(found.probabilities),
+            box_logits=turn.undo(found.logits),
         )
 
     def _refuse_unlike(self, image: Image) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapeprior.evidence.evidence import Scene
-from shapeprior.fitting.refinement import strongest
+from shapeprior.fitting.logits import probabilities, strongest
 from shapeprior.geometry.image import Image
 from shapeprior.geometry.sampling import resampled
 from shapeprior.storable import storable
@@ -31,11 +31,9 @@ class Signs:
     @classmethod
     def of(cls, scene: Scene, logits: Image, shape_labels: np.ndarray, score: float) -> Signs:
         labels = strongest(logits.voxels)
-        probabilities = np.exp(logits.voxels - logits.voxels.max(0))
-        probabilities /= probabilities.sum(0)
         expected = [
             2 * chances[mask].sum() / (chances.sum() + mask.sum())
-            for number, chances in enumerate(probabilities[1:], 1)
+            for number, chances in enumerate(probabilities(logits.voxels)[1:], 1)
             if (mask := labels == number).any()
         ]
         intensities = resampled(scene.image.voxels, scene.grid, logits.grid)

@@ -10,6 +10,7 @@ import numpy as np
 
 from shapeprior.errors import InputError
 from shapeprior.evidence.scan import Scan
+from shapeprior.fitting.logits import sure_background
 from shapeprior.geometry.case import Case
 from shapeprior.geometry.grid import Grid
 from shapeprior.geometry.image import Image, LabelMap
@@ -120,12 +121,9 @@ class Slicing:
     def _stacked(self, slices: dict[int, Delineation], first: int, grid: Grid) -> Delineation:
         ends = np.array([[(k, k + 1), *((s.start, s.stop) for s in each.box)] for k, each in slices.items()])
         low, high = ends[..., 0].min(0), ends[..., 1].max(0)
-        probabilities = np.zeros((len(slices[first].probabilities), *(high - low)), np.float32)
-        probabilities[0] = 1
+        logits = sure_background(len(slices[first].logits), high - low)
         for (_, *in_plane), (index, each) in zip(ends - low[:, np.newaxis], slices.items(), strict=True):
-            probabilities[(slice(None), index - low[0], *(slice(*pair) for pair in in_plane))] = (
-                each.probabilities
-            )
+            logits[(slice(None), index - low[0], *(slice(*pair) for pair in in_plane))] = each.logits
         along, *box = map(slice, low.tolist(), high.tolist())
         box.insert(self.axis, along)
         judged = [each.quality for each in slices.values() if each.quality is not None]
@@ -136,7 +134,7 @@ class Slicing:
         )
         return Delineation(
             tuple(box),
-            np.moveaxis(probabilities, 1, 1 + self.axis),
+            np.moveaxis(logits, 1, 1 + self.axis),
             self._lifted(slices[first].pose, first, grid),
             slices[first].coefficients,
             quality,

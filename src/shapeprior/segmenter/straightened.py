@@ -7,6 +7,7 @@ import numpy as np
 
 from shapeprior.carcass.straightening import plan_straightening
 from shapeprior.errors import InputError, naming
+from shapeprior.fitting.logits import sure_background
 from shapeprior.geometry.case import Case
 from shapeprior.geometry.image import Image, LabelMap
 from shapeprior.geometry.sampling import bounding_box
@@ -27,19 +28,18 @@ def segment_straightened(
     """The pose stays that in the straightened scan."""
     plan = plan_straightening(image)
     found = segment(plan.image, start and plan.forward(start))
-    # Bending back each voxel's number carries its label and all its probabilities at once.
-    classes, *shape = found.box_probabilities.shape
+    # Bending back each voxel's number carries its label and all its logits at once.
+    classes, *shape = found.box_logits.shape
     numbers = np.zeros(plan.grid.shape, np.int32)
     numbers[found.box] = np.arange(1, np.prod(shape) + 1).reshape(shape)
     numbers = plan.back(LabelMap(plan.grid, numbers)).voxels
     box = bounding_box(numbers) if numbers.any() else (slice(0, 1),) * 3
-    background = np.eye(classes, 1, dtype=np.float32)
-    probabilities = np.hstack([background, found.box_probabilities.reshape(classes, -1)])
+    logits = np.hstack([sure_background(classes, [1]), found.box_logits.reshape(classes, -1)])
     labels = np.zeros_like(image.voxels[0], found.labels.voxels.dtype)
     labels[box] = np.insert(found.labels.voxels[found.box].ravel(), 0, 0)[numbers[box]]
     return replace(
         found,
         labels=LabelMap(image.grid, labels, found.labels.names),
         box=box,
-        box_probabilities=probabilities.take(numbers[box], 1),
+        box_logits=logits.take(numbers[box], 1),
     )

@@ -23,7 +23,8 @@ from shapeprior.geometry.pose import rotation_vector
 from shapeprior.progress import Progress, silent
 from shapeprior.segmenter.doubt import Doubt
 from shapeprior.segmenter.options import TrainingOptions
-from shapeprior.segmenter.preparation import initial_frame, outline_of, without_specks
+from shapeprior.segmenter.preparation import initial_frame, outline_of, touching_labels, without_specks
+from shapeprior.segmenter.rehearsal import corrected, rehearse
 from shapeprior.segmenter.schedule import Schedule
 from shapeprior.segmenter.search import Search
 from shapeprior.segmenter.segmenter import Segmenter
@@ -44,9 +45,9 @@ def train(
 def _train(cases: Sequence[Case], options: TrainingOptions, progress: Progress) -> Segmenter:
     evidence_class = evidence_kind(options.evidence)
     _refuse_unusable(cases, options, evidence_class.needs_scans)
-    shape_rng, evidence_rng, template_rng, doubt_rng = np.random.default_rng(options.seed).spawn(4)
+    shape_rng, evidence_rng, template_rng, rehearsal_rng = np.random.default_rng(options.seed).spawn(4)
     values = _label_values(cases)
-    options = options.settled(values, cases[0].labels.grid.ndim)
+    options.refuse_unsuited(values, cases[0].labels.grid.ndim)
     case_count, slicing = len(cases), None
     if options.straighten:
         from shapeprior.segmenter.straightened import straightened
@@ -58,6 +59,7 @@ def _train(cases: Sequence[Case], options: TrainingOptions, progress: Progress) 
     progress("Aligning shapes", 0, 1)
     shapes, crops = _aligned(cases, values)
     frame = _with_ranges(shapes)
+    options = options.settled(touching_labels([each.labels for each in shapes.outlines], values))
     shape = _shape(shapes, options, values, shape_rng)
     progress("Aligning shapes", 1, 1)
 
@@ -75,11 +77,14 @@ def _train(cases: Sequence[Case], options: TrainingOptions, progress: Progress) 
         else _contrast_template(cases, shapes, frame)
     )
     search = Search(shape, evidence, template, _schedule(shape, evidence, shapes, frame, options))
+    rehearsals = rehearse(search, examples, rehearsal_rng)
+    if evidence.needs_scans:
+        search = corrected(search, rehearsals)
 
     return Segmenter(
         options=options,
         search=search,
-        doubt=Doubt.learn(search, examples, doubt_rng),
+        doubt=Doubt.learn(rehearsals, examples),
         label_values=values,
         label_names={
             value: name for case in cases for value, name in case.labels.names.items() if value in values

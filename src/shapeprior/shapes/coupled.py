@@ -9,11 +9,11 @@ from typing import Self
 
 import numpy as np
 
-from shapeprior.compiled import in_threads
+from shapeprior.compiled import in_threads, kernel
 from shapeprior.geometry.frame import Frame
-from shapeprior.geometry.grid import Grid, transformed
+from shapeprior.geometry.grid import Grid
 from shapeprior.geometry.image import LabelMap
-from shapeprior.geometry.motion import motion_of, pose_of, undo_motion
+from shapeprior.geometry.motion import motion_of, pose_of, pull_to_motion
 from shapeprior.geometry.pose import Pose, nearest_rotation
 from shapeprior.geometry.sampling import bounding_box, box_around
 from shapeprior.shapes.alignment import AlignedShapes, Outline, align
@@ -48,24 +48,27 @@ class Part:
 
         That returns the gradients in the motion and coefficients together, and in those points.
         """
-        pose, grid = self.pose @ pose_of(motion), self.shape.grid
-        to_index = pose.rotation.T / (pose.scale * np.diag(grid.axes)[:, np.newaxis])
-        near = np.flatnonzero(
-            grid.contains(transformed(points, to_index, -to_index @ pose.to_world(grid.origin)))
-        )
+        change = pose_of(motion)
+        pose, (low, high) = self.pose @ change, self._bounds
+        moved = pose.to_model(points)
+        near = _within(moved, low, high)
         if not len(near):
             nothing = np.zeros(len(motion) + len(coefficients)), points[near]
             return near, np.zeros((0, len(self.labels))), lambda gradient: nothing
-        moved, to_motion = undo_motion(motion, self.pose.to_model(points[near]))
+        moved = moved.take(near, 0)
         own, to_shape = self.shape.distances(coefficients, moved)
 
         def pullback(gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             by_coefficient, by_moved = to_shape(pose.scale * gradient)
-            by_motion = to_motion(by_moved)
-            by_motion[-1 - grid.ndim] += pose.scale * np.vdot(gradient, own)
+            by_motion = pull_to_motion(motion, change, moved, by_moved)
+            by_motion[-1 - pose.ndim] += pose.scale * np.vdot(gradient, own)
             return np.concatenate([by_motion, by_coefficient]), by_moved @ (pose.rotation.T / pose.scale)
 
         return near, pose.scale * own, pullback
+
+    @cached_property
+    def _bounds(self) -> np.ndarray:
+        return self.shape.grid.corners()[[0, -1]]
 
 
 @storable("coupled")
@@ -141,7 +144,7 @@ class CoupledModel(ShapeModel):
             for part, selection, (near, to_part) in zip(self.parts, self._selections, found, strict=True):
                 by_parameter, by_near = to_part(gradient.take(near, 0)[:, part.labels])
                 by_coefficient += by_parameter @ selection
-                by_point[near] += by_near
+                _add_rows(by_point, near, by_near)
             return by_coefficient, by_point
 
         return np.ascontiguousarray(distances.T), pullback
@@ -186,6 +189,25 @@ class CoupledModel(ShapeModel):
             rows, count = mixing[self.owners == number, : self.kept], len(part.motion_basis)
             selections.append(np.vstack([part.motion_basis.T @ rows[:count], rows[count:]]))
         return selections
+
+
+@kernel
+def _within(points: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    found, count = np.empty(len(points) + 1, np.intp), 0
+    for n in range(len(points)):
+        inside = True
+        for axis in range(points.shape[1]):
+            inside &= (points[n, axis] >= low[axis]) & (points[n, axis] <= high[axis])
+        found[count] = n
+        count += inside
+    return found[:count]
+
+
+@kernel
+def _add_rows(total: np.ndarray, rows: np.ndarray, amounts: np.ndarray) -> None:
+    for n in range(len(rows)):
+        for axis in range(total.shape[1]):
+            total[rows[n], axis] += amounts[n, axis]
 
 
 def _learn_part(

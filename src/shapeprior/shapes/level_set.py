@@ -58,12 +58,10 @@ class LevelSetModel(ShapeModel):
         maps = self._field.at(points)
 
         def pullback(gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            active = np.flatnonzero(np.abs(gradient) @ np.ones(self.label_count, gradient.dtype))
-            pulls = gradient[active].astype(np.float32)
-            by_map = (maps[active].T @ pulls).reshape(-1, self.label_count, self.label_count)
-            by_point = np.zeros(points.shape)
-            by_point[active] = self._field.slope(points[active], pulls @ mixing.T)
-            return np.trace(by_map[1:], axis1=1, axis2=2).astype(float), by_point
+            pulls = gradient.astype(np.float32)
+            by_map = (maps.T @ pulls).reshape(-1, self.label_count, self.label_count)
+            by_point = self._field.slope(points, pulls @ mixing.T)
+            return by_map[1:].trace(axis1=1, axis2=2).astype(float), by_point
 
         return maps @ mixing, pullback
 
@@ -84,8 +82,10 @@ class LevelSetModel(ShapeModel):
 
     def _mixing(self, coefficients: np.ndarray) -> np.ndarray:
         """The matrix from all maps at a point to each label's distance."""
-        amounts = np.concatenate([[1.0], coefficients])[:, np.newaxis, np.newaxis]
-        return (amounts * np.eye(self.label_count)).reshape(-1, self.label_count).astype(np.float32)
+        mixing = np.zeros((1 + len(coefficients), self.label_count**2), np.float32)
+        diagonals = mixing[:, :: self.label_count + 1]
+        diagonals[0], diagonals[1:] = 1, coefficients[:, np.newaxis]
+        return mixing.reshape(-1, self.label_count)
 
     @cached_property
     def _field(self) -> Field:

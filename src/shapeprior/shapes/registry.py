@@ -1,9 +1,14 @@
 """The shape models that `train` offers. Each loads when it is first asked for."""
 
+from __future__ import annotations
+
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 from shapeprior.errors import InputError
-from shapeprior.shapes.model import ShapeModel
+
+if TYPE_CHECKING:
+    from shapeprior.shapes.model import ShapeModel
 
 SHAPE_MODELS = {
     "level-set": "shapeprior.shapes.level_set:LevelSetModel",
