@@ -41,6 +41,18 @@ def test_a_large_band_is_thinned_evenly():
     assert (np.linalg.norm(voxels - CENTRE, axis=1) < 15).mean() == pytest.approx((15 / 25) ** 2, abs=0.03)
 
 
+@pytest.mark.parametrize("slices", range(6, 16))
+def test_a_thinned_band_visits_every_slice_whatever_the_size_of_its_box(slices):
+    grid = Grid.regular((70 + slices, 64, slices))
+    everywhere = LevelSetModel(grid, np.zeros((*grid.shape, 1, 1), np.float32))
+    scan = Scan.of(Image(grid, np.random.default_rng(0).random(grid.shape)))
+    frame = Frame(np.ones(3), 10.0, np.zeros((3, 2), bool))
+    scene = Scene(scan, (slice(None),) * 3, np.ones(3, int), frame, 1.0)
+    voxels = Band(1, samples=900).voxels(scene, Placement.of_mean(everywhere, Pose.identity(3)))
+    eighths = np.ravel_multi_index(tuple((voxels * [2, 4, slices] // grid.shape).T), (2, 4, slices))
+    assert np.bincount(eighths, minlength=8 * slices).min() > 0.4 * 900 / (8 * slices)
+
+
 @pytest.mark.parametrize("contrast", [1, -1])
 def test_the_intelligent_region_stops_short_of_a_neighbour(contrast):
     band = Band(11, samples=20_000)

@@ -7,6 +7,7 @@ import pytest
 from shapeprior.errors import InputError
 from shapeprior.evaluation.scores import case_mean, score_labels
 from shapeprior.geometry.case import Case
+from shapeprior.geometry.grid import Grid
 from shapeprior.geometry.image import Image, LabelMap
 from shapeprior.io import archive
 from shapeprior.phantoms.middle import make_middle
@@ -68,7 +69,8 @@ def test_a_start_chooses_between_two_objects_even_when_displaced():
 @pytest.mark.parametrize(
     "options",
     [
-        {"coupling": "joint", "reinitialise": True},
+        {"reinitialise": True},
+        {"coupling": "simultaneous"},
         {"coupling": "sequential"},
         {"groups": ((1, 2),), "region": "intelligent"},
         {"limit": "ellipsoid", "penalty": "l1", "band": 20.0},
@@ -90,6 +92,36 @@ def test_each_option_segments_and_survives_saving(options, tmp_path):
 def middles():
     phantoms = [make_middle(seed, slices=10, spacing=(1.5, 1.5, 10)) for seed in range(5)]
     return [Case(f"middle {n}", each.image, each.muscles) for n, each in enumerate(phantoms)]
+
+
+def test_labels_that_touch_share_a_model_and_separate_ones_are_coupled():
+    labels = np.zeros((60, 60), "u1")
+    labels[5:25, 5:15], labels[5:25, 15:30], labels[35:55, 10:40] = 2, 5, 9
+
+    def chosen(voxels):
+        case = Case("blocks", None, LabelMap(Grid.regular(voxels.shape, 1), voxels))
+        options = train([case], TrainingOptions(evidence="chan-vese")).options
+        return options.coupling, options.groups
+
+    assert chosen(labels) == ("simultaneous", ((2, 5),))
+    assert chosen(labels * (labels < 9)) == ("joint", ())
+    assert chosen(labels * (labels > 2)) == ("simultaneous", ())
+
+
+def test_muscles_of_one_intensity_are_no_reason_for_doubt(middles):
+    *cases, case = middles
+    masks = [replace(each, image=None) for each in cases]
+    result = train(masks, TrainingOptions(evidence="chan-vese")).segment(case.image)
+    assert mean_dice(result, case) > 0.85
+    assert result.quality.doubts == ()
+
+
+def test_close_slices_between_fits_are_labelled_too():
+    phantoms = [make_middle(seed, slices=12, spacing=(2, 2, 3)) for seed in range(4)]
+    *cases, case = [Case("middle", each.image, each.muscles) for each in phantoms]
+    found = train(cases, TrainingOptions(evidence="chan-vese", slicewise=True)).segment(case.image).labels
+    for ours, true in zip(found.voxels.T == 1, case.labels.voxels.T == 1, strict=True):
+        assert 2 * (ours & true).sum() / (ours.sum() + true.sum()) > 0.93
 
 
 @pytest.mark.parametrize("straighten", [False, True])

@@ -29,7 +29,7 @@ def ranked(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return winners.transpose(order.argsort()), leads.transpose(order.argsort())
 
 
-def sure_background(classes: int, shape: Sequence[int]) -> np.ndarray:
+def sure_background(classes: int, shape: Sequence[int] | np.ndarray) -> np.ndarray:
     logits = np.full((classes, *shape), _IMPOSSIBLE, np.float32)
     logits[0] = 0
     return logits

@@ -31,6 +31,7 @@ class Refinement:
 
     scene: Scene
     placement: Placement
+    observation: Observation
     lattice: Grid
     near: np.ndarray
     grid: Grid
@@ -39,17 +40,19 @@ class Refinement:
     clearance: np.ndarray
 
     @classmethod
-    def of(cls, scene: Scene, placement: Placement) -> Refinement:
+    def of(cls, scene: Scene, placement: Placement, observation: Observation) -> Refinement:
         strides = [1 if axis == scene.slice_axis else 2 for axis in range(scene.grid.ndim)]
         box = box_around(scene.grid, placement.corners())
         lattice = scene.grid.cropped(
             tuple(slice(part.start, part.stop, step) for part, step in zip(box, strides, strict=True))
         )
         coarse = _depths(scene, placement, lattice.points()).reshape(-1, *lattice.shape)
-        near = coarse[0] <= max(NEAR * scene.frame.reach / scene.frame.voxel, coarse[0].min())
+        # Further out than the second bound, no evidence could outweigh the shape.
+        reach = min(NEAR * scene.frame.reach / scene.frame.voxel, CAP / (2 * observation.shape_trust) + 1)
+        near = coarse[0] <= max(reach, coarse[0].min())
         grid = scene.grid.cropped(box_around(scene.grid, lattice.cropped(bounding_box(near)).corners(), 0.5))
         depths = resampled(coarse, lattice, grid)
-        return cls(scene, placement, lattice, near, grid, depths, *ranked(depths))
+        return cls(scene, placement, observation, lattice, near, grid, depths, *ranked(depths))
 
     def shape_logits(self) -> Image:
         """Those of the shape alone."""
@@ -57,24 +60,24 @@ class Refinement:
         logits[:, unsure] = 2 * _depths(self.scene, self.placement, self.grid.to_world(np.argwhere(unsure)))
         return Image(self.grid, logits)
 
-    def logits(self, observation: Observation, offsets: tuple[float, ...] = ()) -> Image:
+    def logits(self, offsets: tuple[float, ...] = ()) -> Image:
         """The evidence's log-probabilities, plus the shape's depths and each label's offset."""
 
         def opinion(grid: Grid, mask: np.ndarray) -> np.ndarray:
             first, step = self.scene.grid.to_index(grid.origin), grid.spacing / self.scene.grid.spacing
             indices = zip(np.nonzero(mask), first.round().astype(int), step.round().astype(int), strict=True)
             voxels = np.array([index * stride + start for index, start, stride in indices]).T
-            return np.maximum(observation.log_probabilities(voxels).T, -CAP)
+            return np.maximum(self.observation.log_probabilities(voxels).T, -CAP)
 
         coarse = np.full((len(self.depths), *self.lattice.shape), -CAP, np.float32)
         coarse[0] = 0
         coarse[:, self.near] = opinion(self.lattice, self.near)
-        logits = resampled(coarse, self.lattice, self.grid)
+        logits, trust = resampled(coarse, self.lattice, self.grid), self.observation.shape_trust
+        for plane, depths in zip(logits, self.depths, strict=True):
+            plane += trust * depths
         # The shape's own outline is always looked at, since a thin part can slip through the lattice.
         unsure = (ranked(logits)[1] < UNSURE) | (self.clearance < 1)
-        logits[:, unsure] = opinion(self.grid, unsure)
-        for plane, depths in zip(logits, self.depths, strict=True):
-            plane += observation.shape_trust * depths
+        logits[:, unsure] = opinion(self.grid, unsure) + trust * self.depths[:, unsure]
         for plane, offset in zip(logits[1:], offsets, strict=False):
             plane += offset
         self._suppress_strays(logits)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class Frame:
         """Which components of a turn may vary."""
         return np.array([True] if self.ndim == 2 else [not self.sliced, not self.sliced, True])
 
-    @property
+    @cached_property
     def motion_units(self) -> np.ndarray:
         """For each component of a motion, what moves the outline by about a voxel; 0 if it is fixed."""
         return self.voxel * np.concatenate(

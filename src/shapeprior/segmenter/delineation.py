@@ -28,11 +28,12 @@ class Delineation:
 
 def delineate(search: Search, finding: Finding, refine: bool, doubt: Doubt | None) -> Delineation:
     """Without `doubt`, the result is not judged."""
-    scene, placement = finding.scene, finding.placement
-    refinement, quality = Refinement.of(scene, placement), None
+    scene, placement, quality = finding.scene, finding.placement, None
+    refinement = Refinement.of(scene, placement, finding.observation)
     if refine or doubt is not None:
-        logits = refinement.logits(finding.observation, search.offsets)
-        quality = doubt and doubt.quality(search, finding, logits, refinement.shape_labels, refine)
+        logits = refinement.logits(search.offsets)
+        if doubt is not None:
+            quality = doubt.quality(search, finding, logits, refinement.shape_labels, refine)
     if not refine:
         logits = refinement.shape_logits()
     box = box_around(scene.scan.grid, logits.grid.corners(), (scene.factors - 1) / 2 - 1e-3)

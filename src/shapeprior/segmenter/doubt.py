@@ -44,9 +44,11 @@ class Doubt:
         doubts = self._unlike_training(signs, loss)
         if not search.evidence.needs_scans:
             # Such evidence leans on the shape, and seems sure wherever it lands. Intensity alone must agree.
-            misfit = 1 - finding.agreement()
+            misfit = min(1.8 - 2 * finding.distinctness(), 1)
             loss = max(loss, 0.25 * misfit + 0.8 * misfit**3)
-            doubts += ["intensity does not tell the object from its surroundings"] * (misfit > 0.55)
+            # Labels in one model must also differ from each other; separate muscles need not.
+            alike = search.schedule.options.coupling == "joint" and finding.agreement() < 0.45
+            doubts += ["intensity does not tell the object from its surroundings"] * (misfit > 0.55 or alike)
         doubts += _implausible(finding, signs, loss)
         if not refined:
             loss = float(np.hypot(loss, 0.8 * signs.disagreement))

@@ -36,8 +36,8 @@ class Rehearsal:
     @classmethod
     def of(cls, search: Search, example: Example) -> Rehearsal:
         finding = search.find(example.scene.scan)
-        refinement = Refinement.of(finding.scene, finding.placement)
-        logits, truth = refinement.logits(finding.observation), example.labels
+        refinement = Refinement.of(finding.scene, finding.placement, finding.observation)
+        logits, truth = refinement.logits(), example.labels
         known = np.broadcast_to(True if truth.known is None else truth.known, truth.grid.shape).ravel()
         return cls(
             Signs.of(finding.scene, logits, refinement.shape_labels, finding.score),

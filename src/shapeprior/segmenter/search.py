@@ -8,6 +8,7 @@ import numpy as np
 
 from shapeprior.errors import InputError
 from shapeprior.evidence.evidence import Evidence, Observation, Scene
+from shapeprior.evidence.network import softmax
 from shapeprior.evidence.scan import Scan
 from shapeprior.fitting.contrast import ContrastTemplate
 from shapeprior.fitting.fitter import Round, fit
@@ -50,8 +51,18 @@ class Finding:
 
     def agreement(self) -> float:
         """The soft Dice of the shape with what the evidence alone says."""
-        found, claimed = np.exp(self.observation.log_probabilities(self.voxels))[:, 1:], self.occupancy[:, 1:]
-        return float(np.mean(2 * (found * claimed).sum(0) / (found.sum(0) + claimed.sum(0) + 1e-6)))
+        return _soft_dice(np.exp(self.observation.log_probabilities(self.voxels)), self.occupancy)
+
+    def distinctness(self) -> float:
+        """The same for all labels as one against the background."""
+        logs = self.observation.log_probabilities(self.voxels)
+        found = softmax(np.column_stack([logs[:, 0], logs[:, 1:].max(1)]))
+        return _soft_dice(found, np.column_stack([self.occupancy[:, 0], 1 - self.occupancy[:, 0]]))
+
+
+def _soft_dice(found: np.ndarray, claimed: np.ndarray) -> float:
+    """The mean over the labels of two (voxels, 1 + labels) tables of shares."""
+    return float(np.mean((2 * (found * claimed).sum(0) / (found.sum(0) + claimed.sum(0) + 1e-6))[1:]))
 
 
 @storable("search")
@@ -94,10 +105,11 @@ class Search:
             rival=max(elsewhere, default=0.0),
         )
 
-    def follow(self, scan: Scan, placement: Placement) -> Finding:
-        """Fit from the placement in a neighbouring slice."""
+    def follow(self, scan: Scan, placement: Placement, refit: bool) -> Finding:
+        """Take over the placement in a neighbouring slice."""
         scene = self._scene(scan, placement)
-        *_, placement = fit(self.evidence, scene, placement, self.schedule.following(self.shape))
+        if refit:
+            *_, placement = fit(self.evidence, scene, placement, self.schedule.following(self.shape))
         return self._finding(scene, placement)
 
     def pose_from(self, start: LabelMap, values: tuple[int, ...]) -> Pose:
