@@ -1,6 +1,6 @@
 """The theses' evidence, limits, regions and coupling beside the default segmenter.
 
-SHAPEPRIOR_DATA=... python benchmarks/classical.py [callosum] [coupling] [muscles] [--scans N]
+SHAPEPRIOR_DATA=... python benchmarks/classical.py [callosum] [coupling] [muscles] [speed] [--scans N]
 """
 
 import argparse
@@ -9,7 +9,7 @@ from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
-from harness import data_folder, machine, print_markdown
+from harness import SETS, data_folder, machine, print_markdown
 
 from shapeprior.api.inputs import as_training_set
 from shapeprior.compiled import limit_threads
@@ -78,8 +78,7 @@ def callosum(scans):
     ]
     for options in choices:
         model = train(masks, TrainingOptions(**options)) if options else default
-        model.segment(tests[0].image)
-        scores, milliseconds = scored(model, unstarted)
+        scores, _ = scored(model, unstarted)
         hansen = summarise_label([score for each in scores for score in each if score.true_volume])
         rows.append(
             {
@@ -90,7 +89,6 @@ def callosum(scans):
                 "strict success": f"{hansen['strict_success_rate']:.1%}",
                 "overlap": f"{hansen['overlap']:.3f}",
                 "over-segmentation": f"{hansen['over_segmentation']:.3f}",
-                "ms": milliseconds,
             }
         )
     print_markdown(rows)
@@ -103,8 +101,8 @@ def coupling(scans):
         for evidence in ("learned", "entropy"):
             for way in ("joint", "simultaneous", "sequential"):
                 model = train(cases[:10], TrainingOptions(evidence=evidence, coupling=way))
-                scores, milliseconds = scored(model, runs)
                 bare = dice(scored(model, runs, refine=False)[0])
+                scores, milliseconds = scored(model, runs)
                 rows.append({name: f"{evidence}, {way}", "not refined": bare, "Dice": dice(scores)})
                 rows[-1]["ms"] = milliseconds
         print_markdown(rows)
@@ -132,8 +130,25 @@ def muscles(scans):
     print_markdown(rows)
 
 
+def speed(scans):
+    """The methods take turns on each scan, so that the machine's moods touch them alike."""
+    rows = []
+    for name in (*SETS, "phantom middles"):
+        cases = cases_of(name, "train", 10 + (scans or 10)) if name in SETS else middles(10)
+        training, tests = (cases[:10], cases[10:]) if name in SETS else (cases[:7], cases[7:])
+        choices = {kind: {"evidence": kind} for kind in ("learned", *KINDS)}
+        if name not in SETS:
+            choices["chan-vese by slice"] = {"evidence": "chan-vese", "slicewise": True}
+        models = [train(training, TrainingOptions(**options)) for options in choices.values()]
+        times = [[[scored(model, [(case, None)])[1] for model in models] for case in tests] for _ in range(3)]
+        default, *others = np.min(times, 0).mean(0)
+        ratios = {kind: f"{each / default:.2f}" for kind, each in zip(list(choices)[1:], others, strict=True)}
+        rows.append({"set": name, "default, ms": round(default), **ratios})
+    print_markdown(rows)
+
+
 if __name__ == "__main__":
-    parts = {"callosum": callosum, "coupling": coupling, "muscles": muscles}
+    parts = {"callosum": callosum, "coupling": coupling, "muscles": muscles, "speed": speed}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--scans", type=int, help="segment only so many scans of each set")

@@ -18,7 +18,7 @@ RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, 
 def environment(tmp_path_factory):
     """As after a plain install: the command is on the path, and what only the extras bring is hidden."""
     hidden = tmp_path_factory.mktemp("hidden")
-    for package in ("SimpleITK", "dask", "distributed", "napari", "nibabel", "sklearn"):
+    for package in ("SimpleITK", "dask", "distributed", "napari", "sklearn"):
         (hidden / f"{package}.py").write_text("raise ModuleNotFoundError('a plain install lacks it')")
     path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
     return os.environ | {"PATH": path, "PYTHONPATH": str(hidden)}

@@ -5,9 +5,12 @@ import pytest
 from scipy import ndimage
 
 from shapeprior import Grid, Image, InputError, LabelMap
+from shapeprior.evidence.scan import Scan
+from shapeprior.fitting.refinement import Refinement
 from shapeprior.geometry.case import Case
 from shapeprior.io.archive import digest
 from shapeprior.phantoms.organs import organ_cases
+from shapeprior.segmenter.delineation import delineate
 from shapeprior.segmenter.options import TrainingOptions
 from shapeprior.segmenter.preparation import without_specks
 from shapeprior.segmenter.signs import overlap
@@ -121,6 +124,37 @@ def test_a_start_chooses_between_two_objects(flat_model):
     ):
         start = LabelMap(grid, np.roll(truth, 4, 1) > 0)
         assert dice(flat_model, on_grid(grid, voxels, truth), start=start) > 0.92
+
+
+def test_a_shape_that_bridges_to_a_look_alike_is_fitted_again_from_the_main_part(flat_model, monkeypatch):
+    case, search = FLAT[5], flat_model.search
+    good = search.find(Scan.of(case.image))
+    pose = good.placement.pose
+    astray = replace(good.placement, pose=replace(pose, translation=pose.translation + np.array([14, 0])))
+    poor = search._finding(good.scene, astray)
+    monkeypatch.setattr(Refinement, "main_part", lambda self, logits: case.labels)
+    again = delineate(search, poor, True, flat_model.doubt)
+    assert np.allclose(again.pose.translation, pose.translation, atol=1.5)
+
+
+def test_only_a_result_that_fell_apart_has_a_main_part(flat_model):
+    finding = flat_model.search.find(Scan.of(FLAT[5].image))
+    refinement = Refinement.of(finding.scene, finding.placement, finding.observation)
+    whole = refinement.logits()
+    assert refinement.main_part(whole) is None
+    apart = whole.voxels.copy()
+    apart[1, :9, :9] = 99
+    assert np.array_equal(refinement.main_part(Image(whole.grid, apart)).voxels, whole.voxels.argmax(0))
+
+
+def test_objects_are_located_at_their_true_size(trained):
+    model, cases = trained
+    ratios = [
+        model.search.candidates(Scan.of(case.image))[0].pose.scale
+        / model.search.pose_from(case.labels, model.label_values).scale
+        for case in cases
+    ]
+    assert np.median(ratios) == pytest.approx(1, abs=0.06)
 
 
 def test_unlike_scans_are_refused(flat_model):

@@ -8,7 +8,7 @@ from shapeprior.segmenter.rehearsal import MOST_OFFSET, Rehearsal, volume_offset
 def rehearsal(shortfalls):
     """Logits whose best class is the truth, until each label is lowered by its shortfall."""
     logits = np.random.default_rng(0).normal(0, 2, (1 + len(shortfalls), 20_000)).astype(np.float32)
-    return Rehearsal(None, 0.0, logits - np.float32([0, *shortfalls])[:, np.newaxis], strongest(logits))
+    return Rehearsal(None, logits - np.float32([0, *shortfalls])[:, np.newaxis], strongest(logits))
 
 
 @pytest.mark.parametrize("shortfalls", [(0.4,), (0.2, 0.7), (0, 0.5, 0.1)])

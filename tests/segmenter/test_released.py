@@ -10,7 +10,8 @@ RELEASED = Path(__file__).parent / "released"
 
 
 @pytest.mark.parametrize(
-    "name", ["format1-default", "format1-kendall", "format1-dictionary", "format1-coupled"]
+    "name",
+    ["format1-default", "format1-corrected", "format1-kendall", "format1-dictionary", "format1-coupled"],
 )
 def test_a_released_model_gives_its_labels(name):
     model = shapeprior.load(RELEASED / f"{name}.model")

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from shapeprior.compiled import alongside, serial_blas
+from shapeprior.compiled import alongside
 from shapeprior.evidence.augmentation import GROUP, Variation, mixed_draw
 from shapeprior.evidence.descent import Samples, train_network
 from shapeprior.evidence.evidence import Evidence, Example, Observation, Scene
@@ -84,11 +84,8 @@ class LearnedEvidence(Evidence):
             report = partial(progress, "Learning the evidence")
             return train_network(draw, HIDDEN, 1 + features.label_count, rounds, learning, report)
 
-        with serial_blas():
-            return cls(
-                features,
-                *alongside(network, partial(Locator.learn, examples, frame, features.label_count, locating)),
-            )
+        locator = partial(Locator.learn, examples, frame, features.label_count, locating)
+        return cls(features, *alongside(network, locator))
 
     def survey(self, scan: Scan) -> Image:
         return self.locator.survey(scan)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from shapeprior.evidence.evidence import Observation, Scene
 from shapeprior.fitting.logits import ranked, strongest
 from shapeprior.fitting.placement import Placement
 from shapeprior.geometry.grid import Grid
-from shapeprior.geometry.image import Image
+from shapeprior.geometry.image import Image, LabelMap
 from shapeprior.geometry.sampling import bounding_box, box_around, resampled
 
 UNSURE = 4.0
@@ -18,6 +19,7 @@ UNSURE = 4.0
 NEAR = 0.8
 """How far from the fitted shape evidence is asked for, as a share of the frame's reach."""
 CAP = 8.0
+SIZEABLE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +85,16 @@ class Refinement:
         self._suppress_strays(logits)
         return Image(self.grid, logits)
 
+    def main_part(self, logits: Image) -> LabelMap | None:
+        """Where the labels fall into more sizeable pieces than the shape has, only the largest ones."""
+        labels = strongest(logits.voxels)
+        pieces, sizeable = _pieces(labels)
+        if len(sizeable) < 2 or len(sizeable) <= (count := max(1, len(_pieces(self.shape_labels)[1]))):
+            return None
+        return LabelMap(self.grid, labels * np.isin(pieces, sizeable[:count]))
+
     def _suppress_strays(self, logits: np.ndarray) -> None:
         """Those are pieces of a label that lie mostly outside its shape. The best match always stays."""
-        from scipy import ndimage
-
         labels = strongest(logits)
         for number in range(1, len(logits)):
             if not (mask := labels == number).any():
@@ -99,6 +107,15 @@ class Refinement:
                 kept = shared > 0.25 * sizes
                 kept[[0, 1 + (shared + sizes / mask.size)[1:].argmax()]] = True
                 logits[number][box][~kept[pieces]] -= 2 * CAP
+
+
+def _pieces(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The numbered connected pieces of all labels together, and the sizeable ones, largest first."""
+    pieces, count = ndimage.label(labels, np.ones((3,) * labels.ndim))
+    if count < 2:
+        return pieces, np.arange(1, 1 + count)
+    sizes = np.bincount(pieces[labels > 0])
+    return pieces, np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > SIZEABLE * sizes.max())]
 
 
 def _depths(scene: Scene, placement: Placement, points: np.ndarray) -> np.ndarray:

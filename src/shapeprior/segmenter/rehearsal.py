@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,20 +16,16 @@ from shapeprior.geometry.image import Image, LabelMap
 from shapeprior.segmenter.search import Search
 from shapeprior.segmenter.signs import Signs, overlap
 
-MOST_REHEARSALS = 8
+MOST_REHEARSALS = 6
 MOST_OFFSET = 1.0
 _REHEARSED_VOXELS = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Rehearsal:
-    """The `signs` of a result, and its (1 + labels, voxels) `logits` where the `truth` is known.
-
-    `size_error` is the logarithm of the size that the object was located at, over its true size.
-    """
+    """The `signs` of a result, and its (1 + labels, voxels) `logits` where the `truth` is known."""
 
     signs: Signs
-    size_error: float
     logits: np.ndarray
     truth: np.ndarray
 
@@ -41,7 +37,6 @@ class Rehearsal:
         known = np.broadcast_to(True if truth.known is None else truth.known, truth.grid.shape).ravel()
         return cls(
             Signs.of(finding.scene, logits, refinement.shape_labels, finding.score),
-            float(np.log(finding.located_scale / example.pose.scale)),
             _on_grid_of(truth, logits).reshape(logits.channels, -1).compress(known, 1),
             truth.voxels.ravel()[known],
         )
@@ -51,21 +46,30 @@ class Rehearsal:
         return overlap(self.truth, strongest(self.logits))
 
 
-def rehearse(search: Search, examples: Sequence[Example], rng: np.random.Generator) -> list[Rehearsal]:
+def rehearsed(
+    search: Search, examples: Sequence[Example], rng: np.random.Generator
+) -> tuple[Search, list[Rehearsal]]:
+    """The search without the biases that it shows on some examples, and its results there.
+
+    Only learned evidence is corrected, since the other kinds are meant for scans of any contrast.
+    """
     if not examples:
-        return []
+        return search, []
     count = np.clip(_REHEARSED_VOXELS // examples[0].labels.voxels.size, 2, MOST_REHEARSALS)
     chosen = [examples[index] for index in rng.permutation(len(examples))[:count]]
-    return in_threads(lambda example: Rehearsal.of(search, example), chosen)
+    if search.evidence.needs_scans:
+        search = replace(search, size_factor=_size_factor(search, chosen))
+    rehearsals = in_threads(partial(Rehearsal.of, search), chosen)
+    if search.evidence.needs_scans and (found := [each for each in rehearsals if each.dice > 0.5]):
+        search = replace(search, offsets=volume_offsets(found))
+    return search, rehearsals
 
 
-def corrected(search: Search, rehearsals: Sequence[Rehearsal]) -> Search:
-    """Without the biases that the rehearsals show, in the size at which it starts and in final volumes."""
-    found = [each for each in rehearsals if each.dice > 0.5]
-    if not found:
-        return search
-    size_error = np.median([each.size_error for each in found])
-    return replace(search, size_factor=float(np.exp(-size_error)), offsets=volume_offsets(found))
+def _size_factor(search: Search, examples: Sequence[Example]) -> float:
+    """The usual ratio of an object's true size to that at which it is located."""
+    located = in_threads(lambda example: search.candidates(example.scene.scan)[0].pose, examples)
+    ratios = [example.pose.scale / pose.scale for example, pose in zip(examples, located, strict=True)]
+    return float(np.median(ratios))
 
 
 def volume_offsets(rehearsals: Sequence[Rehearsal]) -> tuple[float, ...]:

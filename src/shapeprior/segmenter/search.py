@@ -33,8 +33,7 @@ CLOSE_RIVAL = 0.8
 class Finding:
     """A fitted shape, and the evidence in its frame at some `voxels` that have this `occupancy`.
 
-    `score` and `located_scale` are the locator's, and `rival` is the best share of that score which any
-    other place reached.
+    `score` is the locator's, and `rival` the best share of that which any other place reached.
     """
 
     scene: Scene
@@ -43,7 +42,6 @@ class Finding:
     voxels: np.ndarray
     occupancy: np.ndarray
     score: float = np.nan
-    located_scale: float = np.nan
     rival: float = 0.0
 
     def support(self) -> np.ndarray:
@@ -82,7 +80,7 @@ class Search:
         return self.template.frame
 
     def find(self, scan: Scan, start: Pose | None = None) -> Finding:
-        candidates = self._candidates(scan, start)
+        candidates = self.candidates(scan, start)
         first, *later = self.schedule.rounds(self.shape)
         close = [each for each in candidates if not each.score < CLOSE_RIVAL * candidates[0].score]
         if not self.evidence.needs_scans:
@@ -98,12 +96,7 @@ class Search:
             for each in candidates
             if np.linalg.norm(each.pose.translation - best.pose.translation) > self.frame.radius
         ]
-        return replace(
-            self._finding(scene, placement),
-            score=best.score,
-            located_scale=best.pose.scale,
-            rival=max(elsewhere, default=0.0),
-        )
+        return replace(self._finding(scene, placement), score=best.score, rival=max(elsewhere, default=0.0))
 
     def follow(self, scan: Scan, placement: Placement, refit: bool) -> Finding:
         """Take over the placement in a neighbouring slice."""
@@ -122,7 +115,8 @@ class Search:
             mean = Field(mean.grid, mean.values.min(-1, keepdims=True))
         return pose_onto(outline_of(start, values, self.frame)[0], mean, self.frame)
 
-    def _candidates(self, scan: Scan, start: Pose | None) -> list[Candidate]:
+    def candidates(self, scan: Scan, start: Pose | None = None) -> list[Candidate]:
+        """Poses to start fitting from, best first."""
         if isinstance(self.template, ContrastTemplate):
             if start is not None:
                 return [Candidate(self.template.nudged(scan, start), np.nan)]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.ndimage import map_coordinates
 
 from shapeprior.evidence.scan import Scan
 from shapeprior.geometry.grid import Box
 from shapeprior.geometry.image import Image
 from shapeprior.geometry.orientation import canonical
-from shapeprior.geometry.sampling import Field, bounding_box, box_around
+from shapeprior.geometry.sampling import bounding_box, box_around
 from shapeprior.segmenter.segmenter import Segmenter
 
 _SIDE = {2: 20, 3: 8}
@@ -76,6 +77,8 @@ def _reduced(scan: Scan, box: Box | None) -> Image:
 def _thumbnail(scan: Scan, box: Box) -> np.ndarray:
     part, side = _reduced(scan, box), _SIDE[scan.grid.ndim]
     lattice = np.indices((side,) * part.grid.ndim).reshape(part.grid.ndim, -1).T / (side - 1)
-    points = part.grid.to_world(lattice * (np.array(part.grid.shape) - 1))
-    values = Field(part.grid, np.moveaxis(part.voxels, 0, -1)).at(points)
+    indices = (lattice * (np.array(part.grid.shape) - 1)).T
+    values = np.column_stack(
+        [map_coordinates(each, indices, order=1, mode="nearest") for each in part.voxels]
+    )
     return ((values - values.mean(0)) / (values.std(0) + 1e-3)).ravel()

@@ -24,7 +24,7 @@ from shapeprior.progress import Progress, silent
 from shapeprior.segmenter.doubt import Doubt
 from shapeprior.segmenter.options import TrainingOptions
 from shapeprior.segmenter.preparation import initial_frame, outline_of, touching_labels, without_specks
-from shapeprior.segmenter.rehearsal import corrected, rehearse
+from shapeprior.segmenter.rehearsal import rehearsed
 from shapeprior.segmenter.schedule import Schedule
 from shapeprior.segmenter.search import Search
 from shapeprior.segmenter.segmenter import Segmenter
@@ -77,9 +77,7 @@ def _train(cases: Sequence[Case], options: TrainingOptions, progress: Progress) 
         else _contrast_template(cases, shapes, frame)
     )
     search = Search(shape, evidence, template, _schedule(shape, evidence, shapes, frame, options))
-    rehearsals = rehearse(search, examples, rehearsal_rng)
-    if evidence.needs_scans:
-        search = corrected(search, rehearsals)
+    search, rehearsals = rehearsed(search, examples, rehearsal_rng)
 
     return Segmenter(
         options=options,
