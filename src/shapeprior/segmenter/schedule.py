@@ -20,8 +20,6 @@ SAMPLES = 1500
 STEPS = 6
 REPEATS = (1, 3, 1)
 REGION_SAMPLES = 1200
-REGION_STEPS = 3
-"""For each dimension."""
 REGION_REPEATS = {2: (1, 8, 3), 3: (1, 2, 1)}
 REGION_SOFT = (2.5, 1.5, 1.0)
 SOFT: tuple[float, ...] = (2.0, 1.5, 1.0)
@@ -58,19 +56,18 @@ class Schedule:
 
     def rounds(self, shape: ShapeModel) -> list[Round]:
         """From coarse to fine. The first round alone is enough to judge a candidate."""
-        softnesses, steps = SOFT, STEPS
+        softnesses = SOFT
         if self.band is not None:
             # An outline softer than the band is wide would leave no background to compare with.
             widest = (self.options.band or self.band * min(self.thicknesses)) / self.frame.voxel
             softnesses = tuple(min(softness, max(0.7 * widest, 0.5)) for softness in REGION_SOFT)
-            steps = REGION_STEPS * self.frame.ndim
         # Each object has only its share of the energy to set against its penalty.
         restraint = self.options.restraint
         restraint = replace(restraint, weight=restraint.weight / len(self.thicknesses))
         rounds = [
             Round(
                 self._region(shape, rough := number < len(softnesses) - 1),
-                steps,
+                STEPS,
                 softness,
                 rough=rough,
                 restraint=restraint,

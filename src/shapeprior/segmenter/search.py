@@ -98,12 +98,17 @@ class Search:
         ]
         return replace(self._finding(scene, placement), score=best.score, rival=max(elsewhere, default=0.0))
 
-    def follow(self, scan: Scan, placement: Placement, refit: bool) -> Finding:
-        """Take over the placement in a neighbouring slice."""
+    def follow(self, scan: Scan, placement: Placement) -> Finding:
+        """Fit from the placement in a neighbouring slice."""
         scene = self._scene(scan, placement)
-        if refit:
-            *_, placement = fit(self.evidence, scene, placement, self.schedule.following(self.shape))
+        *_, placement = fit(self.evidence, scene, placement, self.schedule.following(self.shape))
         return self._finding(scene, placement)
+
+    def carry_over(self, scan: Scan, finding: Finding) -> Finding:
+        """The same shape, with the evidence of a neighbouring slice."""
+        scene, pose = replace(finding.scene, scan=scan), finding.placement.pose
+        observation = self.evidence.observe(scene, pose, finding.voxels, finding.occupancy, rough=False)
+        return replace(finding, scene=scene, observation=observation)
 
     def pose_from(self, start: LabelMap, values: tuple[int, ...]) -> Pose:
         """The pose of a rough label map. With other labels than the model's, it outlines the whole object."""

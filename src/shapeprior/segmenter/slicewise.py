@@ -24,7 +24,7 @@ from shapeprior.storable import storable
 
 TRAINING_SLICES = 40
 JUDGED_EVERY = 8
-REFIT_GAP = 0.25
+REFIT_GAP = 0.33
 """In radii. Slices closer than this to the last fitted one keep its shape."""
 LEAST_SUPPORT = 0.4
 """A label ends where it keeps less than this share of the support that it had in the first slice."""
@@ -110,11 +110,12 @@ class Slicing:
         self, search: Search, volume: Image, first: Finding, indices: range
     ) -> Iterator[tuple[int, Finding]]:
         """Each slice's fit, until every label has ended. A label that has ended stays absent (16.2.3)."""
-        usual, placement = first.support(), first.placement
+        usual, finding, placement = first.support(), first, first.placement
         every = max(1, int(REFIT_GAP * search.frame.radius / volume.grid.spacing[self.axis]))
         for count, index in enumerate(indices, 1):
             scan = replace(first.scene.scan, image=self.image(volume, index))
-            finding = search.follow(scan, placement, refit=count % every == 0)
+            due = count % every == 0 or placement.absent != finding.placement.absent
+            finding = search.follow(scan, placement) if due else search.carry_over(scan, finding)
             kept = (finding.support() * usual).sum(1) > LEAST_SUPPORT * (usual**2).sum(1)
             absent = set(np.flatnonzero(~kept).tolist()).difference(self.endless).union(placement.absent)
             if len(absent) == len(kept):
