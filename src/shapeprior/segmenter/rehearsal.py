@@ -18,6 +18,7 @@ from shapeprior.segmenter.signs import Signs, overlap
 
 MOST_REHEARSALS = 6
 MOST_OFFSET = 1.0
+MOST_RESIZING = 1.25
 _REHEARSED_VOXELS = 2_000_000
 
 
@@ -69,7 +70,7 @@ def _size_factor(search: Search, examples: Sequence[Example]) -> float:
     """The usual ratio of an object's true size to that at which it is located."""
     located = in_threads(lambda example: search.candidates(example.scene.scan)[0].pose, examples)
     ratios = [example.pose.scale / pose.scale for example, pose in zip(examples, located, strict=True)]
-    return float(np.median(ratios))
+    return float(np.clip(np.median(ratios), 1 / MOST_RESIZING, MOST_RESIZING))
 
 
 def volume_offsets(rehearsals: Sequence[Rehearsal]) -> tuple[float, ...]:

@@ -16,10 +16,11 @@ from shapeprior.shapes.coupled import CoupledModel
 from shapeprior.shapes.model import ShapeModel
 from shapeprior.storable import storable
 
-SAMPLES = 1500
-STEPS = 6
+# Dicts are by the number of dimensions.
+SAMPLES = {2: 700, 3: 1500}
+STEPS = {2: 5, 3: 6}
 REPEATS = (1, 3, 1)
-REGION_SAMPLES = 1200
+REGION_SAMPLES = {2: 600, 3: 1200}
 REGION_REPEATS = {2: (1, 8, 3), 3: (1, 2, 1)}
 REGION_SOFT = (2.5, 1.5, 1.0)
 SOFT: tuple[float, ...] = (2.0, 1.5, 1.0)
@@ -51,7 +52,7 @@ class Schedule:
     def observed(self, shape: ShapeModel) -> Region:
         """Where the evidence is observed, to judge and refine a fitted shape."""
         if self.band is None:
-            return Band(0.5 * self.frame.reach, samples=SAMPLES // 2)
+            return Band(0.5 * self.frame.reach, samples=SAMPLES[self.frame.ndim] // 2)
         return self._region(shape, rough=False)
 
     def rounds(self, shape: ShapeModel) -> list[Round]:
@@ -67,7 +68,7 @@ class Schedule:
         rounds = [
             Round(
                 self._region(shape, rough := number < len(softnesses) - 1),
-                STEPS,
+                STEPS[self.frame.ndim],
                 softness,
                 rough=rough,
                 restraint=restraint,
@@ -109,7 +110,7 @@ class Schedule:
         return result
 
     def _region(self, shape: ShapeModel, rough: bool) -> Region:
-        samples = SAMPLES if self.band is None else REGION_SAMPLES
+        samples = (SAMPLES if self.band is None else REGION_SAMPLES)[self.frame.ndim]
         if not isinstance(shape, CoupledModel):
             return self._band(self.frame.reach, self.thicknesses[0], samples, rough)
         samples = max(samples // len(shape.parts), PART_SAMPLES)
