@@ -12,6 +12,7 @@ from harness import SETS, data_folder, machine, print_markdown
 from shapeprior.api.model import train
 from shapeprior.api.shapes.correspondence import correspond
 from shapeprior.api.shapes.pca import shape_pca
+from shapeprior.compiled import limit_threads
 from shapeprior.evaluation.scores import score_labels
 from shapeprior.geometry.case import Case
 from shapeprior.io.training import read_cases
@@ -83,6 +84,7 @@ def labelled(name):
 
 
 if __name__ == "__main__":
+    limit_threads(1)
     print(machine(), end="\n\n")
     experiments = {"ellipses": ellipses, "bone": bone}
     for part in sys.argv[1:] or (*experiments, *SETS):

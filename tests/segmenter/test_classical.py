@@ -10,6 +10,7 @@ from shapeprior.geometry.case import Case
 from shapeprior.geometry.grid import Grid
 from shapeprior.geometry.image import Image, LabelMap
 from shapeprior.io import archive
+from shapeprior.phantoms.bones import AXIS_RATIOS, ellipse_mask, noisy_scan
 from shapeprior.phantoms.middle import make_middle
 from shapeprior.phantoms.organs import organ_cases
 from shapeprior.segmenter.options import TrainingOptions
@@ -54,6 +55,16 @@ def test_any_contrast_and_any_channels_will_do(evidence):
     noise = np.random.default_rng(0).normal(500, 50, grey.shape)
     for voxels in (-grey, np.stack([noise, grey, 0 * grey])):
         assert mean_dice(from_masks(2, evidence).segment(Image(case.image.grid, voxels)), case) > 0.8
+
+
+def test_a_thick_object_in_noise_is_fitted_as_closely_as_a_thin_one():
+    rng = np.random.default_rng(0)
+    masks = [Case("ellipse", None, ellipse_mask(ratio, 512, rng)) for ratio in AXIS_RATIOS[::3]]
+    model = train(masks, TrainingOptions(evidence="gaussian", penalty="l1"))
+    for ratio in AXIS_RATIOS[1::3]:
+        truth = ellipse_mask(ratio, 512, rng)
+        case = Case("noisy", noisy_scan(truth, rng, blur=4), truth)
+        assert mean_dice(model.segment(case.image), case) > 0.975
 
 
 def test_a_start_chooses_between_two_objects_even_when_displaced():

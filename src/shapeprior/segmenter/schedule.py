@@ -21,10 +21,13 @@ SAMPLES = {2: 700, 3: 1500}
 STEPS = {2: 5, 3: 6}
 REPEATS = (1, 3, 1)
 REGION_SAMPLES = {2: 600, 3: 1200}
+REGION_STEPS = 6
 REGION_REPEATS = {2: (1, 8, 3), 3: (1, 2, 1)}
 REGION_SOFT = (2.5, 1.5, 1.0)
 SOFT: tuple[float, ...] = (2.0, 1.5, 1.0)
 PART_SAMPLES = 300
+THIN = 7
+"""A half-thickness, in voxels."""
 FOLLOW_SOFT = 1.5
 FOLLOW_STEPS = 4
 TRIAL_STEP = 1.4
@@ -57,18 +60,19 @@ class Schedule:
 
     def rounds(self, shape: ShapeModel) -> list[Round]:
         """From coarse to fine. The first round alone is enough to judge a candidate."""
-        softnesses = SOFT
+        softnesses, steps = SOFT, STEPS[self.frame.ndim]
         if self.band is not None:
             # An outline softer than the band is wide would leave no background to compare with.
             widest = (self.options.band or self.band * min(self.thicknesses)) / self.frame.voxel
             softnesses = tuple(min(softness, max(0.7 * widest, 0.5)) for softness in REGION_SOFT)
+            steps = REGION_STEPS
         # Each object has only its share of the energy to set against its penalty.
         restraint = self.options.restraint
         restraint = replace(restraint, weight=restraint.weight / len(self.thicknesses))
         rounds = [
             Round(
                 self._region(shape, rough := number < len(softnesses) - 1),
-                STEPS[self.frame.ndim],
+                steps,
                 softness,
                 rough=rough,
                 restraint=restraint,
@@ -112,6 +116,9 @@ class Schedule:
     def _region(self, shape: ShapeModel, rough: bool) -> Region:
         samples = (SAMPLES if self.band is None else REGION_SAMPLES)[self.frame.ndim]
         if not isinstance(shape, CoupledModel):
+            if self.band is not None:
+                # A thick object's region has few of its voxels near the outline, where the fit is decided.
+                samples = round(samples * np.clip(self.thicknesses[0] / (THIN * self.frame.voxel), 1, 8))
             return self._band(self.frame.reach, self.thicknesses[0], samples, rough)
         samples = max(samples // len(shape.parts), PART_SAMPLES)
         pairs = zip(shape.parts, self.thicknesses, strict=True)
