@@ -12,6 +12,13 @@ from shapeprior.errors import InputError
 from shapeprior.geometry.grid import Grid
 
 
+def nonzero_values(voxels: np.ndarray) -> np.ndarray:
+    """The distinct ones, ascending. Masks are long runs, so only each run's start is sorted."""
+    flat = voxels.ravel(order="K")
+    run_starts = np.append(flat[0], flat[1:][flat[1:] != flat[:-1]])
+    return np.unique(run_starts[run_starts != 0])
+
+
 def _read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
@@ -72,9 +79,7 @@ class LabelMap:
     @cached_property
     def values(self) -> tuple[int, ...]:
         """The labels that occur, ascending, without background."""
-        flat = self.voxels.ravel(order="K")
-        run_starts = np.append(flat[0], flat[1:][flat[1:] != flat[:-1]])
-        return tuple(np.unique(run_starts[run_starts != 0]).tolist())
+        return tuple(nonzero_values(self.voxels).tolist())
 
     def __repr__(self) -> str:
         return f"LabelMap({self.grid}, labels {list(self.values)})"

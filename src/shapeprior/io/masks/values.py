@@ -3,6 +3,7 @@
 import numpy as np
 
 from shapeprior.errors import InputError
+from shapeprior.geometry.image import nonzero_values
 from shapeprior.io.limits import check_label_count
 from shapeprior.io.masks.colours import as_colours, has_colours
 
@@ -21,9 +22,7 @@ def whole_labels(voxels: np.ndarray, threshold: float | None = None) -> np.ndarr
         raise InputError(f"its values are {voxels.dtype}; save labels as whole numbers")
     if voxels.dtype.kind == "f" and not np.isfinite(voxels).all():
         voxels = np.nan_to_num(voxels, posinf=0, neginf=0)
-    flat = voxels.ravel(order="K")
-    run_starts = np.append(flat[0], flat[1:][flat[1:] != flat[:-1]])
-    values = np.unique(run_starts[run_starts != 0])
+    values = nonzero_values(voxels)
     whole = np.rint(values.astype(float))
     # Rounding may mend values, but many values that round to one are a soft edge or probabilities.
     fractional = np.abs(values - whole).max(initial=0) > _ROUNDING
